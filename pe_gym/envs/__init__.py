@@ -1,0 +1,1 @@
+"""The envs registered under ``pe_gym/``."""

@@ -1,0 +1,137 @@
+"""The outcomes of every state and action as flat arrays, and the rules they must obey."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask, offsets_of, read_only, reduce_rows
+from pe_gym.errors import ModelError
+
+SUM_TOLERANCE = 1e-6
+
+
+class Outcomes(NamedTuple):
+    """Row ``s * n_actions + a`` holds the entries ``offsets[row]:offsets[row + 1]``.
+
+    An empty row is an action that the state does not offer. Entries may repeat a successor.
+    """
+
+    n_actions: int
+    offsets: Ints
+    probabilities: Floats
+    successors: NDArray[Any]
+    rewards: Floats
+    done: NDArray[Any]
+
+    @property
+    def n_states(self) -> int:
+        return (len(self.offsets) - 1) // self.n_actions
+
+    def place(self, row: int) -> str:
+        return "P[{}][{}]".format(*divmod(row, self.n_actions))
+
+    def place_of_entry(self, entry: int) -> str:
+        return self.place(int(np.searchsorted(self.offsets, entry, side="right")) - 1)
+
+    def keep(self, entries: Mask) -> "Outcomes":
+        if entries.all():
+            return self
+        dropped_before = np.searchsorted(np.flatnonzero(~entries), self.offsets)
+        offsets = (self.offsets - dropped_before).astype(np.int32)
+        return Outcomes(self.n_actions, offsets, *(column[entries] for column in self[2:]))
+
+
+def grouped(n_states: int, n_actions: int, rows: Ints, *columns: NDArray[Any]) -> Outcomes:
+    """Entries in any order, each labelled with its row, gathered row by row."""
+    if (rows[1:] < rows[:-1]).any():
+        order = np.argsort(rows, kind="stable")
+        columns = tuple(column[order] for column in columns)
+    counts = np.bincount(rows, minlength=n_states * n_actions)
+    return Outcomes(n_actions, offsets_of(counts), *columns)
+
+
+def validated(raw: Outcomes, offered: Mask | None = None) -> Outcomes:
+    """Checks ``raw``, whose arrays it takes over. ``offered`` rows must total 1 even if empty."""
+    if offered is None:
+        offered = raw.offsets[:-1] < raw.offsets[1:]
+    p = raw.probabilities
+    _require(raw, p >= 0, p, "has probability", "probabilities must lie between 0 and 1")
+    raw = raw.keep(p > 0)
+    _normalise(raw, offered)
+    if not len(raw.probabilities):
+        raise ModelError("the table has no outcomes; give P[s][a] = [(p, s', r, done), ...]")
+    targets, last = raw.successors, raw.n_states - 1
+    known = (targets >= 0) & (targets <= last)
+    if targets.dtype.kind == "f":
+        known &= targets == np.floor(targets)
+    _require(raw, known, targets, "leads to state", f"states are numbered 0 to {last}")
+    _require(raw, np.isfinite(raw.rewards), raw.rewards, "pays", "rewards must be finite")
+    if raw.done.dtype != bool:
+        flags = (raw.done == 0) | (raw.done == 1)
+        _require(raw, flags, raw.done, "has done =", "entries are (p, s', r, True or False)")
+    checked = raw._replace(
+        successors=targets.astype(np.int32, copy=False), done=raw.done.astype(bool, copy=False)
+    )
+    return _sealed(_close_dead_ends(checked))
+
+
+def absorbing(outcomes: Outcomes, states: Mask) -> Outcomes:
+    """Gives every action of these states the single outcome ``(1, s, 0, True)``."""
+    if not states.any():
+        return outcomes
+    rows = np.repeat(states, outcomes.n_actions)
+    before = np.diff(outcomes.offsets)
+    kept = ~np.repeat(rows, before)
+    after = np.where(rows, 1, before)
+    added = np.repeat(rows, after)
+    old = ~added
+    fills = (1.0, np.repeat(np.flatnonzero(states), outcomes.n_actions), 0.0, True)
+    columns = []
+    for column, fill in zip(outcomes[2:], fills, strict=True):
+        merged = np.empty(len(added), column.dtype)
+        merged[old], merged[added] = column[kept], fill
+        columns.append(merged)
+    return _sealed(Outcomes(outcomes.n_actions, offsets_of(after), *columns))
+
+
+def _require(raw: Outcomes, good: Mask, column: NDArray[Any], verb: str, rule: str) -> None:
+    if not good.all():
+        entry = int(good.argmin())
+        raise ModelError(f"{raw.place_of_entry(entry)} {verb} {column[entry]:.10g}; {rule}")
+
+
+def _normalise(raw: Outcomes, offered: Mask) -> None:
+    with np.errstate(over="ignore"):
+        totals = reduce_rows(np.add, raw.probabilities, raw.offsets)
+    totals[~offered] = 1
+    miss = np.abs(totals - 1)
+    if (miss > SUM_TOLERANCE).any():
+        row = int((miss > SUM_TOLERANCE).argmax())
+        advice = " (leave out an action that the state does not offer)" * int(totals[row] == 0)
+        raise ModelError(
+            f"{raw.place(row)} sums to {totals[row]:.10g}; its probabilities must total 1{advice}"
+        )
+    # Rows that miss only by the rounding of their own sum stay as written, so that a table
+    # survives any number of round trips unchanged.
+    counts = np.diff(raw.offsets)
+    off = miss > counts * (2 * EPSILON)
+    if off.any():
+        raw.probabilities[np.repeat(off, counts)] /= np.repeat(totals[off], counts[off])
+
+
+def _close_dead_ends(outcomes: Outcomes) -> Outcomes:
+    dead: Mask = np.diff(outcomes.offsets[:: outcomes.n_actions]) == 0
+    if dead.any():
+        _require(
+            outcomes,
+            outcomes.done | ~dead[outcomes.successors],
+            outcomes.successors,
+            "goes on to state",
+            "that state offers no action, so give it one or mark this outcome done",
+        )
+    return absorbing(outcomes, dead)
+
+
+def _sealed(outcomes: Outcomes) -> Outcomes:
+    return Outcomes(outcomes.n_actions, *(read_only(np.ascontiguousarray(a)) for a in outcomes[1:]))
