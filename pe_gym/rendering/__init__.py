@@ -1,0 +1,1 @@
+"""Pictures, plots and terminal text. Importing this package loads no drawing library."""
