@@ -1,0 +1,58 @@
+"""The layers of a wrapped env, and which of them are known to leave its episodes alone."""
+
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+
+Env: TypeAlias = gym.Env[Any, Any]
+
+_TIME_LIMIT = "gymnasium.wrappers.common.TimeLimit"
+_BYSTANDERS = {
+    "gymnasium.core.Wrapper",
+    "gymnasium.wrappers.common.OrderEnforcing",
+    "gymnasium.wrappers.common.PassiveEnvChecker",
+    "gymnasium.wrappers.common.RecordEpisodeStatistics",
+    "gymnasium.wrappers.rendering.HumanRendering",
+    "gymnasium.wrappers.rendering.RecordVideo",
+    "gymnasium.wrappers.rendering.RenderCollection",
+}
+
+
+def layers_of(env: Env) -> list[Env]:
+    """The wrappers from the outside in, then the env itself."""
+    layers = [env]
+    while isinstance(layers[-1], gym.Wrapper):
+        layers.append(layers[-1].env)
+    return layers
+
+
+def author_of(layer: Env, method: str) -> str | None:
+    """The class whose source holds the code that ``layer.method()`` runs.
+
+    A subclass or a patch changes the answer, even under ``functools.wraps``.
+    """
+    bound: Any = getattr(layer, method, None)
+    if getattr(bound, "__self__", None) is not layer or not hasattr(bound, "__code__"):
+        return None
+    qualified = f"{bound.__globals__.get('__name__')}.{bound.__code__.co_qualname}"
+    return qualified.removesuffix(f".{method}")
+
+
+def is_bystander(layer: Env) -> bool:
+    """Whether this wrapper only watches."""
+    return {author_of(layer, "step"), author_of(layer, "reset")} <= _BYSTANDERS
+
+
+def is_time_limit(layer: Env) -> bool:
+    return author_of(layer, "step") == author_of(layer, "reset") == _TIME_LIMIT
+
+
+def changes_nothing(env: Env) -> bool:
+    """Whether the wrappers, apart from a time limit, pass every step through as it is."""
+    return all(is_bystander(layer) or is_time_limit(layer) for layer in layers_of(env)[:-1])
+
+
+def time_limit_of(env: Env) -> int | None:
+    """The smallest ``TimeLimit`` in the stack. ``env.spec`` reports only the outermost."""
+    limits = (layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    return min((int(layer._max_episode_steps) for layer in limits), default=None)
