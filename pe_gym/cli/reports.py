@@ -1,0 +1,24 @@
+"""What every verb does with its result."""
+
+from pathlib import Path
+from typing import Any
+
+from pe_gym.files import strict_json
+
+
+def print_json(fields: Any) -> None:
+    """Prints dicts, lists, arrays, dataclasses and numbers as strict JSON."""
+    print(strict_json.dumps(fields))
+
+
+def fields_of(result: object, *names: str) -> dict[str, Any]:
+    """These attributes of a result, under the same names."""
+    return {name: getattr(result, name) for name in names}
+
+
+def write_image(source: Any, result: Any, path: Path | None) -> None:
+    """Serves ``--image``. The drawing libraries load only if it was given."""
+    if path is not None:
+        from pe_gym.rendering import save_image
+
+        save_image(source, result, path)

@@ -1,0 +1,1 @@
+"""Policy, map, model and result files."""
