@@ -21,9 +21,16 @@ _EPISODIC = {
     "Grid4x4": "textbook_grids",
     "Grid4x3": "textbook_grids",
     "WindyGrid": "textbook_grids",
+    "Gambler": "gambler",
 }
 _CONTINUING = {
     "Grid5x5": "textbook_grids",
+    "TwoState": "chains",
+    "RiverSwim": "chains",
+    "Forest": "chains",
+    "CarRental": "car_rental",
+    "Inventory": "operations",
+    "Queue": "operations",
 }
 _HOMES = {"TableEnv": "table_env", **_EPISODIC, **_CONTINUING}
 
