@@ -1,0 +1,69 @@
+"""Numbers short enough for a cell, with the digits that tell the cells apart."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pe_gym.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Digits:
+    """Writes numbers to ``decimals`` places, or to two figures if that would hide them."""
+
+    decimals: int
+    noise: float = 0.0
+    """Magnitudes up to this cannot be told from zero."""
+
+    @classmethod
+    def suiting(cls, values: Floats, noise: float = 0.0) -> Self:
+        finite = values[np.isfinite(values)]
+        if (np.abs(finite - np.round(finite)) <= noise).all():
+            return cls(0, noise)
+        largest, spread = float(np.abs(finite).max()), float(finite.max() - finite.min())
+        decimals = 2 - _exponent(largest * (1 - 1e-9) if largest <= 1 + 1e-9 else largest)
+        if np.median(np.abs(finite[np.abs(finite) > noise])) < largest / 8:
+            decimals += 1  # a few large values must not cost the usual ones their digits
+        if spread > max(2 * noise, 1e-9 * largest):
+            decimals = min(max(decimals, 1 - _exponent(spread)), decimals + 3)
+        return cls(max(decimals, 0), noise)
+
+    def __call__(self, value: float) -> str:
+        return self._plain(float(value)).replace("inf", "∞").replace("-", "−")
+
+    def _plain(self, value: float) -> str:
+        size = abs(value)
+        if not math.isfinite(value):
+            return "NaN" if math.isnan(value) else f"{value:+}"
+        if size <= self.noise:
+            return "0"
+        if size >= 1e7:
+            return _scientific(value, 2)
+        if size >= 10.0**-self.decimals and self.decimals <= 5:
+            return f"{value:.{self.decimals}f}"
+        if size >= 1e-3:
+            return f"{value:.{max(self.decimals, 1 - _exponent(size))}f}"
+        return _scientific(value, 1)
+
+
+def brief(value: float, figures: int = 4) -> str:
+    """One number that stands alone, as in a caption or on a colour bar."""
+    if not math.isfinite(value):
+        return Digits(0)(value)
+    if value and not 1e-3 <= abs(value) < 1e7:
+        text = _scientific(value, figures - 1, trim=True)
+    else:
+        whole = len(str(int(abs(value))))
+        text = np.format_float_positional(value + 0, max(figures, whole), False, False, "-")
+    return text.replace("-", "−")
+
+
+def _exponent(size: float) -> int:
+    return math.floor(math.log10(size))
+
+
+def _scientific(value: float, decimals: int, trim: bool = False) -> str:
+    text = np.format_float_scientific(value, decimals, False, "-" if trim else "k", exp_digits=1)
+    return text.replace("e+", "e").replace(".e", "e")

@@ -1,0 +1,117 @@
+"""``render``: values and a policy, drawn over the environment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pe_gym.adapters import as_model
+from pe_gym.exact.policies import resolve_policy
+from pe_gym.model import Model, action_probabilities
+from pe_gym.rendering.board import Board
+from pe_gym.rendering.canvas import pixels_of
+from pe_gym.rendering.colours import ColourScale
+from pe_gym.rendering.digits import Digits
+from pe_gym.rendering.page import compose
+from pe_gym.rendering.painting import MAX_SECTORS, paint_q, paint_values, q_on_show
+from pe_gym.rendering.picture import Box, FilePath, Picture, image_format
+from pe_gym.rendering.readings import Readings, per_observation, readings_of
+
+_ROOM = (1440, 1000)
+_ROOM_FOR_PANELS = (1500, 1200)
+_ROOM_FOR_Q = (2200, 1300)
+_ROOM_FOR_PANELS_OF_Q = (2800, 3000)
+_LONGEST_ROW = 64
+"""A single row of more cells reads better as a chart."""
+
+
+def render(
+    source: Any,
+    result: Any = None,
+    path: FilePath | None = None,
+    *,
+    policy: Any = None,
+    arrows: bool = True,
+    q: bool = False,
+    scale: str = "auto",
+    limits: tuple[float, float] | None = None,
+    panels: Sequence[int] | None = None,
+    title: str | None = None,
+) -> Picture:
+    """Draws a result, or plain values, over the env's map. An env without one gets a chart.
+
+    ``result`` may be an array or dict of values or of action values. ``render(result)`` is short
+    for drawing a result over its own model. ``policy`` gives the arrows, ``q`` shows each action's
+    value, ``scale`` is "auto", "linear" or "log", ``limits`` fixes the ends of the colour bar and
+    ``panels`` chooses among the panels of a layout such as Taxi's.
+    """
+    if result is None:
+        if not hasattr(source, "observation_values"):
+            raise ValueError("there is nothing to draw; call render(env, result_or_values)")
+        source, result = source.model, source
+    if path is not None:
+        image_format(path)
+    model = as_model(source)
+    readings = readings_of(model, result)
+    if not arrows:
+        readings = replace(readings, arrows=None)
+    elif policy is not None:
+        readings = replace(readings, arrows=_arrows_of(model, policy, result))
+    if q and readings.q is None:
+        raise ValueError(
+            "q=True needs action values; pass a result of evaluate or solve, or an (S, A) array"
+        )
+    title = (model.name or "") if title is None else str(title)
+    layout = model.layout
+    if layout is None or (layout.cells.size == layout.cells.shape[2] > _LONGEST_ROW):
+        from pe_gym.rendering.charts import value_chart
+
+        picture = value_chart(model, readings, title, q=q, scale=scale, limits=limits)
+    else:
+        several = len(layout.cells if panels is None else np.ravel(panels)) > 3
+        rooms = (_ROOM_FOR_Q, _ROOM_FOR_PANELS_OF_Q) if q else (_ROOM, _ROOM_FOR_PANELS)
+        picture = _on_map(Board(model, rooms[several], panels), readings, title, q, scale, limits)
+    if path is not None:
+        picture.save(path)
+    return picture
+
+
+def _arrows_of(model: Model, policy: Any, result: Any) -> Any:
+    gamma = getattr(result, "gamma", None)
+    if gamma is None and isinstance(policy, str) and policy == "optimal":
+        raise ValueError('policy="optimal" needs a γ; pass policy=solve(env, gamma=...) instead')
+    chances = action_probabilities(model, resolve_policy(model, policy, gamma or 0.0))
+    return per_observation(model, chances)
+
+
+def _on_map(
+    board: Board,
+    readings: Readings,
+    title: str,
+    q: bool,
+    scale: str,
+    limits: tuple[float, float] | None,
+) -> Picture:
+    model = board.model
+    if q and (model.n_actions > MAX_SECTORS or not board.has_tiles):
+        raise ValueError(
+            f"q=True cannot fit {model.n_actions} actions in each of {board.cells.size:,} cells; "
+            f"it draws up to {MAX_SECTORS} actions on maps of up to 100 rows, so leave it out"
+        )
+    numbers = q_on_show(board, readings) if q else readings.values[board.cells[board.valued]]
+    colours = ColourScale.spanning(numbers, noise=readings.noise, scale=scale, limits=limits)
+    paint = paint_q if q else paint_values
+    painting = paint(board, readings, colours, Digits.suiting(numbers, readings.noise))
+    keys = ["P: the passenger waits here", "D: the destination"] * board.artwork.is_taxi
+    if q:
+        keys.append("action values" + "; the policy's are in bold" * (readings.arrows is not None))
+    page, (place,) = compose(
+        board, [painting], colours, title=title, caption=readings.caption, key=" · ".join(keys)
+    )
+
+    def box(observation: Any) -> Box | None:
+        cell = board.box_of(model.position_of(observation))
+        return cell and (cell.left + place.left, cell.top + place.top, cell.width, cell.height)
+
+    return Picture(pixels_of(page), box)

@@ -1,0 +1,140 @@
+"""What a picture shows for each observation, taken from a result or from plain numbers."""
+
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Mask
+from pe_gym.model import Model
+from pe_gym.rendering.digits import brief
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """Each array has a row for each of ``model.distinct_observations``."""
+
+    values: Floats
+    q: Floats | None = None
+    arrows: Floats | None = None
+    """The chance of each action."""
+    noise: float = 0.0
+    """Magnitudes up to this are the solver's rounding."""
+    caption: str = ""
+
+
+def acting(model: Model) -> Mask:
+    """The observations at which an episode can act. Only these carry a value and arrows."""
+    states = ~model.terminal if model.start is None else ~model.terminal & model.reachable()
+    return seen_in(model, states)
+
+
+def seen_in(model: Model, states: Mask) -> Mask:
+    observations = np.zeros(len(model.distinct_observations), bool)
+    observations[model.observation_index[states]] = True
+    return observations
+
+
+def per_observation(model: Model, by_state: Floats, weights: Floats | None = None) -> Floats:
+    """The mean over the states behind each observation, by ``weights`` where it has any."""
+    if model.states_are_observations:
+        return by_state
+    index, count = model.observation_index, len(model.distinct_observations)
+    share = (~model.terminal).astype(np.float64)
+    if weights is not None:
+        share *= np.where(np.bincount(index, weights * share, count)[index] > 0, weights, 1)
+    counted = share > 0
+    totals = np.zeros((count, *by_state.shape[1:]))
+    share = share[counted] / np.bincount(index, share, count)[index[counted]]
+    with np.errstate(invalid="ignore"):
+        np.add.at(totals, index[counted], (by_state[counted].T * share).T)
+    return totals
+
+
+def readings_of(model: Model, shown: Any) -> Readings:
+    if hasattr(shown, "observation_values"):
+        return _of_evaluation(model, shown)
+    if isinstance(shown, Mapping):
+        return _of_numbers(model, _listed(model, shown))
+    values = getattr(shown, "values", shown)
+    return _of_numbers(model, values)
+
+
+def _of_evaluation(model: Model, result: Any) -> Readings:
+    values = result.observation_values
+    if len(values) != len(model.distinct_observations):
+        raise ValueError(
+            f"the result has values for {len(values):,} observations and the env has "
+            f"{len(model.distinct_observations):,}; pass the env that the result came from"
+        )
+    arrows, facts = result.observation_probabilities, [f"γ = {result.gamma:.10g}"]
+    if hasattr(result, "optimal_actions"):
+        # An action counts as tied only if it is optimal in every state behind the observation.
+        tied = per_observation(model, result.optimal_actions.astype(np.float64)) > 1 - 1e-9
+        arrows = (tied | (arrows > 0)).astype(np.float64)
+        facts.insert(0, "optimal values")
+    if result.horizon is not None:
+        facts.append(f"{result.horizon:,} steps to go")
+    largest = float(np.abs(values[np.isfinite(values)]).max(initial=0))
+    # A loose bound, as after the textbook's stop, is no reason to hide what was computed.
+    noise = min(result.error_bound, 1e-8 * max(largest, model.largest_reward))
+    if result.start_value is not None:
+        start = result.start_value
+        facts.append(f"start value {brief(0 if abs(start) <= noise else start)}")
+    return Readings(values, result.observation_q, arrows, noise, " · ".join(facts))
+
+
+def _listed(model: Model, table: Mapping[Any, Any]) -> Floats:
+    rows = _as_floats(list(table.values()))
+    listed = np.full((len(model.distinct_observations), *rows.shape[1:]), np.nan)
+    listed[[model.position_of(observation) for observation in table]] = rows
+    return listed
+
+
+def _of_numbers(model: Model, given: Any) -> Readings:
+    numbers, count = _as_floats(given), len(model.distinct_observations)
+    layout = model.layout
+    if layout is not None and (1, *numbers.shape) == layout.cells.shape:
+        on_grid, placed = numbers[None], layout.cells >= 0
+        numbers = np.full(count, np.nan)
+        numbers[layout.cells[placed]] = on_grid[placed]
+    rows = numbers.shape[0] if numbers.ndim else 0
+    if rows not in (count, model.n_states) or numbers.shape[1:] not in ((), (model.n_actions,)):
+        raise ValueError(
+            f"the values have shape {numbers.shape}; give ({count},) with a value for each "
+            f"observation, or ({count}, {model.n_actions}) with action values"
+        )
+    if rows != count:
+        numbers = _agreed(model, numbers)
+    if numbers.ndim == 1:
+        return Readings(numbers)
+    offered = per_observation(model, model.available.astype(np.float64)) > 0
+    q = np.where(offered, numbers, -np.inf)
+    best = np.fmax.reduce(np.where(offered, numbers, np.nan), axis=1)
+    return Readings(best, q, (offered & (q == best[:, None])).astype(np.float64))
+
+
+def _agreed(model: Model, by_state: Floats) -> Floats:
+    """Numbers by state fit a picture only if the states that look alike agree."""
+    means = per_observation(model, by_state)
+    same = np.isclose(means[model.observation_index], by_state, rtol=1e-6, equal_nan=True)
+    differs = ~same.reshape(model.n_states, -1).all(axis=1) & ~model.terminal
+    if differs.any():
+        observation = reprlib.repr(model.observations[int(differs.argmax())])
+        raise ValueError(
+            f"the values differ among the states that all show {observation}; pass the result "
+            "itself, or a value for each observation, such as result.observation_values"
+        )
+    return means
+
+
+def _as_floats(given: Any) -> Floats:
+    try:
+        return np.array(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"cannot draw {reprlib.repr(given)}; give a result of evaluate or solve, "
+            "an array of numbers, or a dict from observation to number"
+        ) from error
