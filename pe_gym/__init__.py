@@ -14,7 +14,14 @@ if TYPE_CHECKING:
     from pe_gym.exact.sweeping import sweeps
     from pe_gym.files import load_model, load_policy, save_model
     from pe_gym.model import Layout, Model, TimedPolicy, greedy
-    from pe_gym.rendering import animate, render, view
+    from pe_gym.rendering import (
+        animate,
+        plot_convergence,
+        plot_learning_curves,
+        plot_returns,
+        render,
+        view,
+    )
     from pe_gym.sampling import compare, estimate, rollout
 
 __all__ = [
@@ -36,6 +43,9 @@ __all__ = [
     "iterations",
     "load_model",
     "load_policy",
+    "plot_convergence",
+    "plot_learning_curves",
+    "plot_returns",
     "render",
     "rollout",
     "save_model",
@@ -54,7 +64,14 @@ _HOMES = {
     "exact.sweeping": ("sweeps",),
     "files": ("load_model", "load_policy", "save_model"),
     "model": ("Layout", "Model", "TimedPolicy", "greedy"),
-    "rendering": ("animate", "render", "view"),
+    "rendering": (
+        "animate",
+        "plot_convergence",
+        "plot_learning_curves",
+        "plot_returns",
+        "render",
+        "view",
+    ),
     "sampling": ("compare", "estimate", "rollout"),
 }
 

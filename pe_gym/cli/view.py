@@ -1,0 +1,30 @@
+"""``pe-gym view``."""
+
+from typing import Annotated
+
+from typer import Option
+
+from pe_gym.adapters import as_model
+from pe_gym.cli import options
+from pe_gym.cli.inputs import open_policy, open_source
+
+
+def view(
+    source: options.Source,
+    gamma: options.Gamma,
+    policy: options.Policy = "uniform",
+    q_table: options.QTable = False,
+    epsilon: options.Epsilon = 0.0,
+    method: Annotated[str, Option("--method", help="in_place or two_array.")] = "in_place",
+    order: Annotated[
+        str, Option("--order", help="The order of in-place sweeps: forward or backward.")
+    ] = "forward",
+    seed: options.Seed = None,
+    env_args: options.EnvArgs = None,
+) -> None:
+    """Step through sweeps, backups and policy improvement in a window."""
+    from pe_gym.rendering.viewer import window  # help lists this verb, and needs no pygame
+
+    model = as_model(open_source(source, env_args))
+    chosen = open_policy(policy, model, q_table, epsilon)
+    window.view(model, chosen, gamma=gamma, method=method, order=order, seed=seed)
