@@ -11,7 +11,7 @@ from pygame import Rect, Surface
 from pe_gym.arrays import Ints
 from pe_gym.model import Layout, Model
 from pe_gym.rendering.artwork import artwork_for
-from pe_gym.rendering.canvas import FAINT, PAPER, Colour, blank, lettering, surface_of, write
+from pe_gym.rendering.canvas import FAINT, Colour, blank, lettering, surface_of, write
 from pe_gym.rendering.readings import acting, seen_in
 from pe_gym.rendering.tiles import ENDING, FLAT_COLOURS, GROUND
 
@@ -19,6 +19,7 @@ MAX_PANELS = 64
 _LARGEST_CELL = 160
 _SMALLEST_TILE = 12
 """Below this many pixels a cell is one flat colour."""
+_SMALL_HOLE = (150, 200, 240)
 _GAP = 20
 
 
@@ -34,7 +35,8 @@ class Board:
         self.cells, self.tiles = layout.cells[self.panels], layout.tiles[self.panels]
         self.artwork = artwork_for(model, self.tiles)
         self.valued = (self.cells >= 0) & acting(model)[self.cells] & (self.tiles != "#")
-        self.moves = [*layout.moves, *[None] * model.n_actions][: model.n_actions]
+        moves = [*layout.moves, *[None] * model.n_actions][: model.n_actions]
+        self.moves = [(move[0], move[1]) if move and any(move) else None for move in moves]
 
         count, self.rows, self.columns = self.cells.shape
         self._across = count if count <= 3 else math.ceil(math.sqrt(count))
@@ -119,7 +121,7 @@ class Board:
             else:
                 seen = letters[panel][self.under_pixels]
                 flat = np.full((*seen.shape, 3), GROUND, np.uint8)
-                for letter, colour in (FLAT_COLOURS | {"H": PAPER}).items():
+                for letter, colour in (FLAT_COLOURS | {"H": _SMALL_HOLE}).items():
                     flat[seen == letter] = colour
                 surface.blit(surface_of(flat), self.panel_box(panel))
             self._label(surface, panel)

@@ -89,8 +89,8 @@ class ColourScale:
             last = math.floor(math.log10(max(-self.low, self.high)) + 1e-9)
             powers = [10.0**power for power in range(last, first - 1, -1 - (last - first) // 8)]
             marks = [0, *powers, *(-power for power in powers)]
-        slack = 1e-9 * (self.high - self.low)
-        return sorted(mark for mark in marks if self.low - slack <= mark <= self.high + slack)
+        low, high = self.low - 1e-12 * abs(self.low), self.high + 1e-12 * abs(self.high)
+        return sorted(mark for mark in marks if low <= mark <= high)
 
     def draw_bar(self, surface: Surface, area: Rect, ground: Colour) -> None:
         """In the colours that the tint takes over the ``ground``."""

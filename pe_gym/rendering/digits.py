@@ -1,7 +1,7 @@
 """Numbers short enough for a cell, with the digits that tell the cells apart."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,7 +20,7 @@ class Digits:
     @classmethod
     def suiting(cls, values: Floats, noise: float = 0.0) -> Self:
         finite = values[np.isfinite(values)]
-        if (np.abs(finite - np.round(finite)) <= noise).all():
+        if (np.abs(finite - np.round(finite)) <= noise + 1e-12 * np.abs(finite)).all():
             return cls(0, noise)
         largest, spread = float(np.abs(finite).max()), float(finite.max() - finite.min())
         decimals = 2 - _exponent(largest * (1 - 1e-9) if largest <= 1 + 1e-9 else largest)
@@ -29,6 +29,12 @@ class Digits:
         if spread > max(2 * noise, 1e-9 * largest):
             decimals = min(max(decimals, 1 - _exponent(spread)), decimals + 3)
         return cls(max(decimals, 0), noise)
+
+    def covering(self, values: Floats) -> Self:
+        """Whole numbers may suit where sweeps end, but not the values on the way."""
+        if self.decimals:
+            return self
+        return replace(self, decimals=min(self.suiting(values, self.noise).decimals, 2))
 
     def __call__(self, value: float) -> str:
         return self._plain(float(value)).replace("inf", "∞").replace("-", "−")
@@ -41,7 +47,7 @@ class Digits:
             return "0"
         if size >= 1e7:
             return _scientific(value, 2)
-        if size >= 10.0**-self.decimals and self.decimals <= 5:
+        if size >= 0.999 * 10.0 ** ((self.decimals > 2) - self.decimals) and self.decimals <= 5:
             return f"{value:.{self.decimals}f}"
         if size >= 1e-3:
             return f"{value:.{max(self.decimals, 1 - _exponent(size))}f}"

@@ -1,6 +1,5 @@
 """What is drawn inside one cell: arrows, badges and the sectors that hold action values."""
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -15,14 +14,14 @@ _OVERSAMPLING = 4
 
 @lru_cache(maxsize=1024)
 def arrows(chances: tuple[tuple[Move, float], ...], side: int, colour: Colour) -> Surface:
-    """Arrows from the middle of a square. Each one's area is in proportion to its chance."""
+    """Arrows from the middle of a square. The likelier a move, the larger its arrow."""
     large = side * _OVERSAMPLING
     glyph = Surface((large, large), pygame.SRCALPHA)
     glyph.fill((*colour, 0))
     for (down, right), chance in chances:
         along = Vector2(right, down).normalize()
         across, tail = along.rotate(90), Vector2(large / 2, large / 2)
-        scale = max(math.sqrt(chance), 0.2)
+        scale = max(chance**0.36, 0.2)
         length = large / 2 * scale
         if len(chances) == 1:  # alone, it has the whole square
             length *= 1.55

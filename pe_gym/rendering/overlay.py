@@ -8,13 +8,14 @@ import numpy as np
 
 from pe_gym.adapters import as_model
 from pe_gym.exact.policies import resolve_policy
+from pe_gym.exact.result import Evaluation
 from pe_gym.model import Model, action_probabilities
 from pe_gym.rendering.board import Board
 from pe_gym.rendering.canvas import pixels_of
 from pe_gym.rendering.colours import ColourScale
 from pe_gym.rendering.digits import Digits
 from pe_gym.rendering.page import compose
-from pe_gym.rendering.painting import MAX_SECTORS, paint_q, paint_values, q_on_show
+from pe_gym.rendering.painting import MAX_SECTORS, can_show_q, paint_q, paint_values, q_on_show
 from pe_gym.rendering.picture import Box, FilePath, Picture, image_format
 from pe_gym.rendering.readings import Readings, per_observation, readings_of
 
@@ -47,13 +48,13 @@ def render(
     ``panels`` chooses among the panels of a layout such as Taxi's.
     """
     if result is None:
-        if not hasattr(source, "observation_values"):
+        if not isinstance(source, Evaluation):
             raise ValueError("there is nothing to draw; call render(env, result_or_values)")
         source, result = source.model, source
     if path is not None:
         image_format(path)
     model = as_model(source)
-    readings = readings_of(model, result)
+    readings = readings_of(model, result, with_q=q)
     if not arrows:
         readings = replace(readings, arrows=None)
     elif policy is not None:
@@ -85,6 +86,22 @@ def _arrows_of(model: Model, policy: Any, result: Any) -> Any:
     return per_observation(model, chances)
 
 
+def _key(board: Board, readings: Readings, q: bool) -> str:
+    """Explains those marks of this picture that do not explain themselves."""
+    keys = ["P: the passenger", "D: the destination"] * board.artwork.is_taxi
+    if not board.has_tiles and (board.tiles == "H").any():
+        keys.append("holes are light blue")
+    if q:
+        keys.append("action values" + "; the policy's are in bold" * (readings.arrows is not None))
+    elif readings.arrows is not None and board.has_tiles:
+        taken = readings.arrows[board.cells[board.valued]] > 0
+        moving = np.array([move is not None for move in board.moves])
+        beside_arrows = taken[taken[:, moving].any(axis=1)].any(axis=0) & ~moving
+        names = map(board.model.action_name, np.flatnonzero(beside_arrows).tolist())
+        keys += [f"{name[:1]}: {name}" for name in names]
+    return " · ".join(keys)
+
+
 def _on_map(
     board: Board,
     readings: Readings,
@@ -94,7 +111,7 @@ def _on_map(
     limits: tuple[float, float] | None,
 ) -> Picture:
     model = board.model
-    if q and (model.n_actions > MAX_SECTORS or not board.has_tiles):
+    if q and not can_show_q(board):
         raise ValueError(
             f"q=True cannot fit {model.n_actions} actions in each of {board.cells.size:,} cells; "
             f"it draws up to {MAX_SECTORS} actions on maps of up to 100 rows, so leave it out"
@@ -103,11 +120,13 @@ def _on_map(
     colours = ColourScale.spanning(numbers, noise=readings.noise, scale=scale, limits=limits)
     paint = paint_q if q else paint_values
     painting = paint(board, readings, colours, Digits.suiting(numbers, readings.noise))
-    keys = ["P: the passenger waits here", "D: the destination"] * board.artwork.is_taxi
-    if q:
-        keys.append("action values" + "; the policy's are in bold" * (readings.arrows is not None))
     page, (place,) = compose(
-        board, [painting], colours, title=title, caption=readings.caption, key=" · ".join(keys)
+        board,
+        [painting],
+        colours,
+        title=title,
+        caption=readings.caption,
+        key=_key(board, readings, q),
     )
 
     def box(observation: Any) -> Box | None:

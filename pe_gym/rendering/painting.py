@@ -22,7 +22,7 @@ from pe_gym.rendering.canvas import (
 )
 from pe_gym.rendering.colours import OPACITY, ColourScale, tinted
 from pe_gym.rendering.digits import Digits
-from pe_gym.rendering.readings import Readings, per_observation
+from pe_gym.rendering.readings import Readings, offered_actions
 
 MAX_SECTORS = 8
 _MAX_BADGES = 40
@@ -49,7 +49,7 @@ def paint_q(board: Board, readings: Readings, scale: ColourScale, digits: Digits
     """A sector for each action, with the values of the policy's actions outlined."""
     assert readings.q is not None
     surface, model = board.backdrop.copy(), board.model
-    offered = offered_actions(board)
+    offered = offered_actions(model)
     colours = tinted(board.ground, scale.colours(readings.q)).tolist()
     width, height = board.cell_size
     wedged = [marks.has_wedge(board.moves, action) for action in range(model.n_actions)]
@@ -81,14 +81,14 @@ def paint_q(board: Board, readings: Readings, scale: ColourScale, digits: Digits
     return surface
 
 
-def offered_actions(board: Board) -> Mask:
-    return per_observation(board.model, board.model.available.astype(np.float64)) > 0
+def can_show_q(board: Board) -> bool:
+    return board.has_tiles and board.model.n_actions <= MAX_SECTORS
 
 
 def q_on_show(board: Board, readings: Readings) -> Floats:
     assert readings.q is not None
     positions = board.cells[board.valued]
-    shown: Floats = readings.q[positions][offered_actions(board)[positions]]
+    shown: Floats = readings.q[positions][offered_actions(board.model)[positions]]
     return shown
 
 
@@ -147,44 +147,28 @@ def _fill_cells(
 
 def _draw_policy(surface: Surface, board: Board, chances: Floats, area: Rect, ink: Colour) -> None:
     """Arrows for moves, and names for other actions."""
-    taken = np.flatnonzero(chances > 0).tolist()
-    moves = [(board.moves[action], chances[action] / chances.max(), action) for action in taken]
-    pointed = tuple(
-        (move, round(float(share), 2)) for move, share, _ in moves if move and any(move)
-    )
-    others = [action for move, _, action in moves if not (move and any(move))]
-    names = [board.model.action_name(action) for action in others]
+    taken = [(board.moves[action], action) for action in np.flatnonzero(chances > 0).tolist()]
+    pointed = tuple((move, round(float(chances[action]), 2)) for move, action in taken if move)
+    named = {board.model.action_name(action): chances[action] for move, action in taken if not move}
     if pointed:
         side = round(min(area.size) * (0.8 if area.height > 50 else 0.95))
         glyph = marks.arrows(pointed, side, ink)
         surface.blit(glyph, glyph.get_rect(center=(area.centerx, area.centery + area.height // 24)))
-    if not others or area.width < 28:
+    if not named or area.width < 28:
         return
     size = max(SMALLEST_TEXT, min(round(area.height * 0.62), 14 + area.height // 14))
     if pointed:
-        initials = "".join(name[:1] for name in names[:3])
-        at = (area.right - 2, area.top + 1)
+        initials = " ".join(name[:1] for name in list(named)[:3])
+        at = (area.right - 3, area.top + 1)
         write(surface, initials, at, max(SMALLEST_TEXT, size * 3 // 4), ink, anchor="topright")
         return
-    text = "/".join(names)
-    if len(names) > 1 and size_to_fit(text, size, area.width - 4, bold=True) < SMALLEST_TEXT:
-        likeliest = int(chances.argmax())
-        alike = chances[others].min() == chances[likeliest]
-        text = (
-            f"{names[0]} +{len(names) - 1}" if alike else f"~{board.model.action_name(likeliest)}"
-        )
-    elif len(names) > 1 and chances[others].min() < chances.max():
-        text = f"{board.model.action_name(int(chances.argmax()))} {chances.max():.0%}"
-    lower = area.height // 8 if area.height > 24 else 0
-    write(
-        surface,
-        text,
-        (area.centerx, area.centery + lower),
-        size,
-        ink,
-        bold=True,
-        width=area.width - 12,
-    )
+    text, room = "/".join(named), area.width - 10
+    if min(named.values()) < chances.max():
+        text = f"{max(named, key=named.__getitem__)} {chances.max():.0%}"
+    elif len(named) > 1 and size_to_fit(text, size, room, bold=True) < SMALLEST_TEXT:
+        text = f"1 of {len(named)}"
+    at = (area.centerx, area.centery + (area.height // 8 if area.height > 24 else 0))
+    write(surface, text, at, size, ink, bold=True, width=room)
 
 
 def _size_for(labels: set[str], size: int, width: float, bold: bool = False) -> int:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from pe_gym.arrays import Floats, Mask
+from pe_gym.exact.result import Evaluation
+from pe_gym.exact.summary import rounded_up
 from pe_gym.model import Model
 from pe_gym.rendering.digits import brief
 
@@ -37,32 +39,33 @@ def seen_in(model: Model, states: Mask) -> Mask:
     return observations
 
 
-def per_observation(model: Model, by_state: Floats, weights: Floats | None = None) -> Floats:
-    """The mean over the states behind each observation, by ``weights`` where it has any."""
+def per_observation(model: Model, by_state: Floats) -> Floats:
+    """The plain mean over the acting states behind each observation."""
     if model.states_are_observations:
         return by_state
     index, count = model.observation_index, len(model.distinct_observations)
-    share = (~model.terminal).astype(np.float64)
-    if weights is not None:
-        share *= np.where(np.bincount(index, weights * share, count)[index] > 0, weights, 1)
-    counted = share > 0
+    counted = ~model.terminal
     totals = np.zeros((count, *by_state.shape[1:]))
-    share = share[counted] / np.bincount(index, share, count)[index[counted]]
+    share = 1 / np.bincount(index[counted], minlength=count)[index[counted]]
     with np.errstate(invalid="ignore"):
         np.add.at(totals, index[counted], (by_state[counted].T * share).T)
     return totals
 
 
-def readings_of(model: Model, shown: Any) -> Readings:
-    if hasattr(shown, "observation_values"):
-        return _of_evaluation(model, shown)
+def offered_actions(model: Model) -> Mask:
+    return per_observation(model, model.available.astype(np.float64)) > 0
+
+
+def readings_of(model: Model, shown: Any, *, with_q: bool = True) -> Readings:
+    if isinstance(shown, Evaluation):
+        return _of_evaluation(model, shown, with_q)
     if isinstance(shown, Mapping):
         return _of_numbers(model, _listed(model, shown))
     values = getattr(shown, "values", shown)
     return _of_numbers(model, values)
 
 
-def _of_evaluation(model: Model, result: Any) -> Readings:
+def _of_evaluation(model: Model, result: Evaluation, with_q: bool) -> Readings:
     values = result.observation_values
     if len(values) != len(model.distinct_observations):
         raise ValueError(
@@ -81,9 +84,17 @@ def _of_evaluation(model: Model, result: Any) -> Readings:
     # A loose bound, as after the textbook's stop, is no reason to hide what was computed.
     noise = min(result.error_bound, 1e-8 * max(largest, model.largest_reward))
     if result.start_value is not None:
-        start = result.start_value
-        facts.append(f"start value {brief(0 if abs(start) <= noise else start)}")
-    return Readings(values, result.observation_q, arrows, noise, " · ".join(facts))
+        facts.append(f"start value {_above_noise(result.start_value, noise)}")
+    if result.error_bound > 1e-5 * max(largest, model.largest_reward):
+        facts.append(f"error up to {rounded_up(result.error_bound)}")
+    q = result.observation_q if with_q else None
+    return Readings(values, q, arrows, noise, " · ".join(facts))
+
+
+def _above_noise(value: float, noise: float) -> str:
+    if 0 < abs(value) <= noise:
+        return "≈ 0"
+    return brief(value, 1 + sum(abs(value) >= noise * 10**figures for figures in (2, 3, 4)))
 
 
 def _listed(model: Model, table: Mapping[Any, Any]) -> Floats:
@@ -110,7 +121,7 @@ def _of_numbers(model: Model, given: Any) -> Readings:
         numbers = _agreed(model, numbers)
     if numbers.ndim == 1:
         return Readings(numbers)
-    offered = per_observation(model, model.available.astype(np.float64)) > 0
+    offered = offered_actions(model)
     q = np.where(offered, numbers, -np.inf)
     best = np.fmax.reduce(np.where(offered, numbers, np.nan), axis=1)
     return Readings(best, q, (offered & (q == best[:, None])).astype(np.float64))
