@@ -132,6 +132,10 @@ class Model:
         return read_only((offsets[:-1] < offsets[1:]).reshape(-1, self.n_actions))
 
     @cached_property
+    def offers_every_action(self) -> bool:
+        return bool(self.available.all())
+
+    @cached_property
     def terminal(self) -> Mask:
         """States in which every action ends in place and pays nothing."""
         _, offsets, _, successors, rewards, done = self.outcomes
@@ -200,6 +204,15 @@ class Model:
             f"the model has no observation {reprlib.repr(key)}; "
             f"its observations run from {reprlib.repr(known[0])} to {reprlib.repr(known[-1])}"
         )
+
+    def states_behind(self, observation: Any) -> Ints:
+        position = self.position_of(observation)
+        if self.states_are_observations:
+            return np.array([position])
+        states = np.flatnonzero(self.observation_index == position)
+        if not len(states):
+            raise ModelError(f"no episode shows the observation {reprlib.repr(observation)}")
+        return states
 
     def __repr__(self) -> str:
         return (

@@ -72,7 +72,7 @@ def action_probabilities(model: Model, policy: Any) -> Floats:
 
 def _uniform(model: Model, states: Any) -> Floats:
     offered = model.available[states]
-    if offered.all():
+    if model.offers_every_action:
         return np.full(offered.shape, 1 / model.n_actions)
     chances: Floats = offered / offered.sum(axis=1, keepdims=True)
     return chances
@@ -191,7 +191,7 @@ def _checked(model: Model, chances: Floats) -> Floats:
         totals = chances @ np.ones(model.n_actions)
     rounding = 2 * model.n_actions * EPSILON
     normal = chances.min() >= 0 and 1 - rounding <= totals.min() and totals.max() <= 1 + rounding
-    if normal and (model.available.all() or not chances[~model.available].any()):
+    if normal and (model.offers_every_action or not chances[~model.available].any()):
         return chances
 
     improper = ~(chances >= 0).all(axis=1) | ~(np.abs(totals - 1) <= SUM_TOLERANCE)

@@ -1,0 +1,112 @@
+"""From a caller's arguments to what the solvers take, and back."""
+
+import reprlib
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Ints, offsets_of, read_only
+from pe_gym.model import Model
+from pe_gym.solvers.chain import Chain, chain_of
+from pe_gym.solvers.mdp import Mdp, unsigned
+
+_VIEWS: WeakKeyDictionary[Model, Mdp] = WeakKeyDictionary()
+
+
+def mdp_of(model: Model) -> Mdp:
+    """A view of the model's own arrays, with a row for each action that is offered."""
+    if model not in _VIEWS:
+        outcomes, offered = model.outcomes, model.available
+        if offered.all():
+            rows = np.arange(0, offered.size + 1, model.n_actions, dtype=np.int32)
+            offsets = outcomes.offsets
+        else:
+            rows = offsets_of(offered.sum(axis=1))
+            offsets = outcomes.offsets[np.append(offered.ravel(), True)]
+        _VIEWS[model] = Mdp(
+            unsigned(rows),
+            unsigned(offsets),
+            outcomes.probabilities,
+            unsigned(outcomes.successors),
+            outcomes.done,
+            read_only(by_row(model, model.expected_rewards)),
+            read_only(by_row(model, model.reward_magnitudes)),
+        )
+    return _VIEWS[model]
+
+
+def by_row(model: Model, table: Any) -> Any:
+    """An ``(S, A)`` table without the actions that are not offered."""
+    return table.ravel() if model.offers_every_action else table[model.available]
+
+
+def by_action(model: Model, rows: Any, missing: Any) -> Any:
+    if model.offers_every_action:
+        return rows.reshape(model.available.shape)
+    table = np.full(model.available.shape, missing, rows.dtype)
+    table[model.available] = rows
+    return table
+
+
+def actions_of(model: Model, rows: Ints) -> Ints:
+    """The action that each of these rows stands for."""
+    pairs = rows if model.offers_every_action else np.flatnonzero(model.available)[rows]
+    return pairs % model.n_actions
+
+
+def rows_of(model: Model, actions: Ints) -> Ints:
+    """The row of one offered action in each state."""
+    pairs = np.arange(model.n_states) * model.n_actions + actions
+    if not model.offers_every_action:
+        pairs = np.searchsorted(np.flatnonzero(model.available), pairs)
+    return pairs.astype(np.int32)
+
+
+def policy_chain(model: Model, probabilities: Floats, gamma: float) -> Chain:
+    return chain_of(mdp_of(model), by_row(model, probabilities), gamma)
+
+
+def checked_method(method: object, known: tuple[str, ...]) -> str:
+    name = method.replace("-", "_") if isinstance(method, str) else None
+    if name not in known:
+        raise ValueError(f"method is {method!r}; it must be one of {', '.join(known)}")
+    return name
+
+
+def initial_values(model: Model, initial: Any) -> Floats:
+    """A fresh array of starting values, with terminal states at 0."""
+    values = np.zeros(model.n_states)
+    if initial is None:
+        return values
+    problem = ValueError(
+        f"initial is {reprlib.repr(initial)}; it must be a finite number, "
+        f"or {model.n_states} of them, one for each state"
+    )
+    try:
+        given = np.asarray(initial, np.float64)
+    except (TypeError, ValueError) as error:
+        raise problem from error
+    if given.shape not in ((), values.shape):
+        raise problem
+    np.copyto(values, given, where=~model.terminal)
+    if not np.isfinite(values).all():
+        raise problem
+    return values
+
+
+def sweep_order(model: Model, order: Any) -> Ints:
+    forward = np.arange(model.n_states, dtype=np.uint32)
+    if order is None or (isinstance(order, str) and order in ("forward", "backward")):
+        return forward[::-1].copy() if order == "backward" else forward
+    states = np.asarray(order)
+    if (
+        states.dtype.kind not in "iu"
+        or states.ndim != 1
+        or not np.array_equal(np.sort(states), forward)
+    ):
+        raise ValueError(
+            f"order is {reprlib.repr(order)}; it must be 'forward', 'backward', "
+            f"or each of the states 0 to {model.n_states - 1} once"
+        )
+    return states.astype(np.uint32)

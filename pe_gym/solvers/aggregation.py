@@ -1,0 +1,99 @@
+"""A smaller chain that moves like a large one, made by merging strongly linked states."""
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Ints, offsets_of
+from pe_gym.compiling import Kernel
+from pe_gym.solvers.chain import Chain
+
+
+def coarsened(chain: Chain) -> tuple[Chain, Ints]:
+    """Pairs states, then pairs the pairs. Also gives each state's group.
+
+    States that mostly leak need no coarse help: their group is one past the last.
+    """
+    middle, pairs = _paired(chain)
+    coarse, pairs_of_pairs = _paired(middle)
+    return coarse, np.append(pairs_of_pairs, np.uint32(coarse.n_states))[pairs]
+
+
+def _paired(chain: Chain) -> tuple[Chain, Ints]:
+    n = chain.n_states
+    group, members = np.full(n, -1, np.int32), np.empty(n, np.uint32)
+    size = _match(*chain.moves, group, members)
+    group[group < 0] = size
+    bounds = offsets_of(np.bincount(group, minlength=size + 1)[:size])
+    offsets, leak = np.zeros(size + 1, np.uint32), np.zeros(size)
+    targets, chances = np.empty_like(chain.targets), np.empty_like(chain.chances)
+    slots = np.full(size, -1, np.int32)
+    _merge(*chain.moves, group, members, bounds, slots, offsets, targets, chances, leak)
+    merged = Chain(offsets, targets[: offsets[-1]], chances[: offsets[-1]], leak, *[leak] * 3, 0.0)
+    return merged, group.view(np.uint32)
+
+
+@Kernel
+def _match(
+    offsets: Ints, targets: Ints, chances: Floats, leak: Floats, group: Ints, members: Ints
+) -> int:
+    """Joins each state to its strongest free successor. Lists the members group by group."""
+    for s in range(len(leak)):
+        moving = 0.0
+        for entry in range(offsets[s], offsets[s + 1]):
+            moving += chances[entry]
+        if leak[s] >= 4 * moving:
+            group[s] = -2
+    n_groups = n_members = 0
+    for s in range(len(leak)):
+        if group[s] != -1:
+            continue
+        partner, bond, strongest = s, 0.0, 0.0
+        for entry in range(offsets[s], offsets[s + 1]):
+            target, chance = targets[entry], chances[entry]
+            strongest = max(strongest, chance)
+            # Near ties go to the nearer number, which keeps the groups of a grid regular.
+            if group[target] == -1 and chance > bond * (0.7 if target < partner else 1.4):
+                partner, bond = target, chance
+        group[s], members[n_members] = n_groups, s
+        n_members += 1
+        if partner != s and bond >= 0.1 * strongest:
+            group[partner], members[n_members] = n_groups, partner
+            n_members += 1
+        n_groups += 1
+    return n_groups
+
+
+@Kernel
+def _merge(
+    offsets: Ints,
+    targets: Ints,
+    chances: Floats,
+    leak: Floats,
+    group: Ints,
+    members: Ints,
+    bounds: Ints,
+    slots: Ints,
+    new_offsets: Ints,
+    new_targets: Ints,
+    new_chances: Floats,
+    new_leak: Floats,
+) -> None:
+    size = 0
+    for merged in range(len(new_leak)):
+        row_start = size
+        for member in range(bounds[merged], bounds[merged + 1]):
+            s = members[member]
+            new_leak[merged] += leak[s]
+            for entry in range(offsets[s], offsets[s + 1]):
+                target = group[targets[entry]]
+                if target == len(new_leak):
+                    new_leak[merged] += chances[entry]
+                elif slots[target] >= row_start:
+                    new_chances[slots[target]] += chances[entry]
+                elif target != merged:
+                    slots[target], new_targets[size], new_chances[size] = (
+                        size,
+                        target,
+                        chances[entry],
+                    )
+                    size += 1
+        new_offsets[merged + 1] = size

@@ -1,0 +1,159 @@
+"""The discounted Markov chain that a policy makes of an MDP."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Ints, Mask, offsets_of, read_only
+from pe_gym.compiling import Kernel
+from pe_gym.solvers.mdp import Mdp
+
+_MERGE_SLOTS = 1 << 14
+_NO_ROWS = np.empty(0, np.int32)
+_NO_WEIGHTS = read_only(np.empty(0))
+
+
+class Chain(NamedTuple):
+    """The system ``v(s) = rewards(s) + stay(s) v(s) + Σ chances · v(targets)``, γ folded in.
+
+    ``leak`` is the chance of ending or of being discounted away. It is summed from its parts and
+    never found by subtraction, so ``0 = rewards - leak · v(s) + Σ chances · (v(targets) - v(s))``
+    stays accurate however long episodes are. Targets exclude ``s`` itself, and may repeat.
+    """
+
+    offsets: Ints
+    targets: Ints
+    chances: Floats
+    leak: Floats
+    stay: Floats
+    rewards: Floats
+    magnitudes: Floats
+    rounding: float
+
+    @property
+    def n_states(self) -> int:
+        return len(self.leak)
+
+    @property
+    def moves(self) -> tuple[Ints, Ints, Floats, Floats]:
+        """The leading arguments of every kernel over a chain."""
+        return self.offsets, self.targets, self.chances, self.leak
+
+    def paying(self, rewards: Floats) -> "Chain":
+        return self._replace(rewards=rewards, magnitudes=np.abs(rewards))
+
+    def stopped_at(self, states: Mask) -> "Chain":
+        """The chain in which these states end at once, and so are worth 0."""
+        if not states.any():
+            return self
+        counts = np.diff(self.offsets)
+        kept = np.repeat(~states, counts)
+        return Chain(
+            offsets_of(np.where(states, 0, counts)).view(np.uint32),
+            self.targets[kept],
+            self.chances[kept],
+            np.where(states, 1.0, self.leak),
+            np.where(states, 0.0, self.stay),
+            np.where(states, 0.0, self.rewards),
+            np.where(states, 0.0, self.magnitudes),
+            self.rounding,
+        )
+
+
+def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:
+    """``policy`` is a probability for each row, or one row for each state."""
+    n = mdp.n_states
+    if policy.dtype.kind == "f":
+        weights, chosen = read_only(policy.view()), _NO_ROWS
+    else:
+        weights, chosen = _NO_WEIGHTS, policy.astype(np.int32, copy=False)
+    # Room for every outcome costs nothing: only the pages that are written become memory.
+    room = len(mdp.done)
+    offsets = np.zeros(n + 1, np.uint32)
+    targets, chances = np.empty(room, np.uint32), np.empty(room)
+    leak, stay, rewards, magnitudes = np.empty((4, n))
+    parts = _average.spread(
+        n,
+        *mdp.arrays,
+        mdp.magnitudes,
+        weights,
+        chosen,
+        gamma,
+        min(_MERGE_SLOTS, 1 << n.bit_length()),
+        offsets,
+        targets,
+        chances,
+        leak,
+        stay,
+        rewards,
+        magnitudes,
+        work=room if len(weights) else room * n / len(mdp.rewards),
+    )
+    size = 0
+    for first, last, begin, end in parts:  # close the gaps between the threads' parts
+        if begin > size:
+            targets[size : size + end - begin] = targets[begin:end]
+            chances[size : size + end - begin] = chances[begin:end]
+            offsets[first + 1 : last + 1] -= np.uint32(begin - size)
+        size += end - begin
+    return Chain(
+        offsets, targets[:size], chances[:size], leak, stay, rewards, magnitudes, mdp.rounding
+    )
+
+
+@Kernel
+def _average(
+    first: int,
+    last: int,
+    rows: Ints,
+    outcomes: Ints,
+    probabilities: Floats,
+    successors: Ints,
+    done: Mask,
+    row_rewards: Floats,
+    row_magnitudes: Floats,
+    weights: Floats,
+    chosen: Ints,
+    gamma: float,
+    n_slots: int,
+    offsets: Ints,
+    targets: Ints,
+    chances: Floats,
+    leak: Floats,
+    stay: Floats,
+    rewards: Floats,
+    magnitudes: Floats,
+) -> tuple[int, int, int, int]:
+    # A small table that stays in cache finds repeated targets. A miss only leaves a repeat.
+    slots = np.full(n_slots, -1, np.int32)
+    begin = size = outcomes[rows[first]] + 0
+    for s in range(first, last):
+        row_start = size
+        ending = going = staying = reward = magnitude = 0.0
+        lowest, highest = (chosen[s], chosen[s] + 1) if len(chosen) else (rows[s], rows[s + 1] + 0)
+        for row in range(lowest, highest):
+            weight = 1.0 if len(chosen) else weights[row]
+            if weight == 0:
+                continue
+            reward += weight * row_rewards[row]
+            magnitude += weight * row_magnitudes[row]
+            for entry in range(outcomes[row], outcomes[row + 1]):
+                chance, target = weight * probabilities[entry], successors[entry]
+                if done[entry]:
+                    ending += chance
+                    continue
+                going += chance
+                if target == s:
+                    staying += chance
+                    continue
+                slot = (target + (target >> 14)) & (n_slots - 1)
+                seen = slots[slot]
+                if seen >= row_start and targets[seen] == target:
+                    chances[seen] += gamma * chance
+                else:
+                    slots[slot], targets[size], chances[size] = size, target, gamma * chance
+                    size += 1
+        offsets[s + 1] = size
+        leak[s], stay[s] = ending + (1 - gamma) * going, gamma * staying
+        rewards[s], magnitudes[s] = reward, magnitude
+    return first, last, begin, size

@@ -1,0 +1,102 @@
+"""The shape of a chain, whatever its probabilities."""
+
+import numpy as np
+
+from pe_gym.arrays import Ints, Mask
+from pe_gym.compiling import Kernel
+from pe_gym.solvers.chain import Chain
+
+
+def components(chain: Chain) -> tuple[Ints, Ints]:
+    """Each state's strongly connected component, and the states with successors first."""
+    labels, order, _ = _search(chain, stop_at_cycle=False)
+    return labels, order
+
+
+def acyclic_order(chain: Chain) -> Ints | None:
+    """The states with successors first, or None as soon as a cycle shows."""
+    _, order, finished = _search(chain, stop_at_cycle=True)
+    return order if finished else None
+
+
+def _search(chain: Chain, stop_at_cycle: bool) -> tuple[Ints, Ints, bool]:
+    labels, order, lowest, path, cursors, waiting = np.empty((6, chain.n_states), np.int32)
+    arrival = np.zeros(chain.n_states, np.int32)
+    scratch = arrival, lowest, path, cursors, waiting
+    finished = _tarjan(chain.offsets, chain.targets, stop_at_cycle, labels, order, *scratch)
+    return labels, order, finished
+
+
+# SciPy's search would cost a short command more to import than to run, cannot stop at the first
+# cycle, and does not promise an order.
+@Kernel
+def _tarjan(
+    offsets: Ints,
+    targets: Ints,
+    stop_at_cycle: bool,
+    labels: Ints,
+    order: Ints,
+    arrival: Ints,
+    lowest: Ints,
+    path: Ints,
+    cursors: Ints,
+    waiting: Ints,
+) -> bool:
+    n = len(labels)
+    clock = n_waiting = n_labels = n_ordered = 0
+    for root in range(n):
+        if arrival[root]:
+            continue
+        depth, path[0] = 0, root
+        while depth >= 0:
+            s = path[depth]
+            if not arrival[s]:
+                clock += 1
+                arrival[s] = lowest[depth] = clock
+                cursors[depth], waiting[n_waiting] = offsets[s], s
+                n_waiting += 1
+            entry, end = cursors[depth], offsets[s + 1]
+            while entry < end and arrival[targets[entry]]:
+                if stop_at_cycle and arrival[targets[entry]] <= n:
+                    return False
+                lowest[depth] = min(lowest[depth], arrival[targets[entry]])
+                entry += 1
+            if entry < end:
+                cursors[depth] = entry + 1
+                depth += 1
+                path[depth] = targets[entry]
+                continue
+            if lowest[depth] == arrival[s]:
+                while arrival[s] <= n:
+                    n_waiting -= 1
+                    member = waiting[n_waiting]
+                    arrival[member], labels[member], order[n_ordered] = n + 1, n_labels, member
+                    n_ordered += 1
+                n_labels += 1
+            elif depth:
+                lowest[depth - 1] = min(lowest[depth - 1], lowest[depth])
+            depth -= 1
+    return True
+
+
+def reaching(chain: Chain, labels: Ints, order: Ints, marks: Ints) -> Ints:
+    """For each component, the union of the bit ``marks`` of all components that it can reach."""
+    marks = marks.astype(np.int32)
+    _gather_marks(chain.offsets, chain.targets, labels, order, marks)
+    return marks
+
+
+@Kernel
+def _gather_marks(offsets: Ints, targets: Ints, labels: Ints, order: Ints, marks: Ints) -> None:
+    for s in order:
+        for entry in range(offsets[s], offsets[s + 1]):
+            marks[labels[s]] |= marks[labels[targets[entry]]]
+
+
+def closed_components(chain: Chain, labels: Ints) -> Mask:
+    """The components that nothing leaves."""
+    sources = np.repeat(labels, np.diff(chain.offsets))
+    closed = np.ones(int(labels.max()) + 1, bool)
+    closed[labels[chain.leak > 0]] = False
+    closed[sources[sources != labels[chain.targets]]] = False
+    return closed

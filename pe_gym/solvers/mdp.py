@@ -1,0 +1,110 @@
+"""An MDP as the solvers see it: each state owns some rows, and each row some outcomes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask, offsets_of, owners, read_only, reduce_rows
+
+
+def unsigned(indices: Ints) -> Ints:
+    """Read-only unsigned indices, for which compiled code skips the test for wrapping around."""
+    return read_only(np.ascontiguousarray(indices, np.int32).view(np.uint32))
+
+
+@dataclass(frozen=True, eq=False)
+class Mdp:
+    """State ``s`` owns rows ``rows[s]:rows[s + 1]``, one for each action that it offers."""
+
+    rows: Ints
+    offsets: Ints
+    probabilities: Floats
+    successors: Ints
+    done: Mask
+    rewards: Floats
+    """The expected reward of each row."""
+    magnitudes: Floats
+    """The expected size of each row's reward, to which the rounding in ``rewards`` is relative."""
+
+    @property
+    def n_states(self) -> int:
+        return len(self.rows) - 1
+
+    @property
+    def arrays(self) -> tuple[Ints, Ints, Floats, Ints, Mask, Floats]:
+        """The leading arguments of every kernel over an MDP."""
+        return self.rows, self.offsets, self.probabilities, self.successors, self.done, self.rewards
+
+    @cached_property
+    def owner(self) -> Ints:
+        """The state of each row."""
+        return owners(self.rows)
+
+    @cached_property
+    def rounding(self) -> float:
+        """Bounds the relative error of any term of a backup, normalising the rows included."""
+        row, actions = int(np.diff(self.offsets).max()), int(np.diff(self.rows).max())
+        state = int(np.diff(self.offsets[self.rows]).max())
+        return (4 * row + 2 * state + 4 * actions + 8) * EPSILON
+
+    @cached_property
+    def may_end(self) -> Mask:
+        return self.any_outcome(self.done)
+
+    def any_outcome(self, outcomes: Mask) -> Mask:
+        """The rows that have one of these outcomes."""
+        return reduce_rows(np.logical_or, outcomes, self.offsets)
+
+    def any_row(self, rows: Mask) -> Mask:
+        """The states that own one of these rows."""
+        return reduce_rows(np.logical_or, rows, self.rows)
+
+    def first_row(self, rows: Mask) -> Ints:
+        """Each state's first among these rows, or the number of rows where it has none."""
+        numbers = np.where(rows, np.arange(len(rows), dtype=np.int32), len(rows))
+        return reduce_rows(np.minimum, numbers, self.rows)
+
+    def best(self, by_row: Floats) -> Floats:
+        return reduce_rows(np.maximum, by_row, self.rows)
+
+    def paying(self, rewards: Floats) -> "Mdp":
+        """The same moves with other rewards, which are exact."""
+        return Mdp(*self.arrays[:5], read_only(rewards), read_only(np.abs(rewards)))
+
+    def regrouped(self, kept: Mask, group: Ints, stop: Floats) -> tuple["Mdp", Ints]:
+        """The ``kept`` rows, with the states of each ``group`` merged into one.
+
+        A group whose ``stop`` is not NaN gains a first row that ends and pays that much.
+        Also gives the row that each new row came from, or -1 for a stop.
+        """
+        stopping = np.flatnonzero(~np.isnan(stop))
+        origin = np.concatenate([np.full(len(stopping), -1), np.flatnonzero(kept)])
+        owner = np.concatenate([stopping, group[self.owner[kept]]])
+        order = np.argsort(owner, kind="stable")
+        origin, owner = origin[order], owner[order]
+        real = origin >= 0
+        counts = np.where(real, np.diff(self.offsets)[origin], 1)
+        offsets = offsets_of(counts)
+        shift = np.where(real, self.offsets[origin], 0) - offsets[:-1].astype(np.int64)
+        entries = np.arange(offsets[-1]) + np.repeat(shift, counts)
+        stops = offsets[:-1][~real]
+
+        def gathered(column: NDArray[Any], at_stops: Any) -> NDArray[Any]:
+            column = column[entries]
+            column[stops] = at_stops
+            return column
+
+        done = gathered(self.done, True)
+        merged = Mdp(
+            unsigned(offsets_of(np.bincount(owner, minlength=len(stop)))),
+            unsigned(offsets),
+            read_only(gathered(self.probabilities, 1.0)),
+            unsigned(np.where(done, 0, group[self.successors[entries]])),
+            read_only(done),
+            read_only(np.where(real, self.rewards[origin], stop[owner])),
+            read_only(np.where(real, self.magnitudes[origin], np.abs(stop[owner]))),
+        )
+        return merged, origin
