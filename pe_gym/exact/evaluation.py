@@ -2,14 +2,12 @@
 
 from typing import Any, TypeVar
 
-import numpy as np
-
 from pe_gym.adapters import as_model
 from pe_gym.arrays import Floats
 from pe_gym.errors import ConvergenceError, PolicyError
 from pe_gym.exact import horizon as horizons
 from pe_gym.exact.policies import resolve_policy, timed_actions
-from pe_gym.exact.problem import checked_method, initial_values, policy_chain
+from pe_gym.exact.problem import checked_method, initial_values, one_hot, policy_chain
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.sweeping import SWEEP_METHODS, SweepRun
 from pe_gym.limits import checked_gamma, checked_horizon, checked_positive
@@ -117,7 +115,7 @@ def _over_horizon(
         actions = timed_actions(model, policy)[:horizon]
         induction = horizons.follow_timed(model, actions, gamma)
         first = actions[0] if horizon else model.available.argmax(axis=1)
-        probabilities = np.eye(model.n_actions)[first]
+        probabilities = one_hot(model, first)
     else:
         probabilities = action_probabilities(model, policy)
         chain = policy_chain(model, probabilities, gamma)

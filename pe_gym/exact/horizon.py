@@ -10,7 +10,7 @@ from pe_gym.exact.problem import mdp_of, rows_of
 from pe_gym.limits import MAX_UPDATES
 from pe_gym.model import Model
 from pe_gym.progress import Progress
-from pe_gym.solvers.backup import action_values
+from pe_gym.solvers.backup import Margin, action_values, improve
 from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.linear import Accuracy, longest_time
@@ -72,3 +72,18 @@ def follow_timed(model: Model, actions: Ints, gamma: float) -> Induction:
             progress.update(done)
     rounding = mdp.rounding * (model.largest_reward + peak)
     return Induction(values, later, rounding * effective_steps(len(actions), gamma))
+
+
+def best_values(model: Model, gamma: float, horizon: int) -> Floats:
+    """The optimal values over a horizon, without keeping the policy."""
+    mdp = mdp_of(model)
+    check_work(horizon, len(mdp.done))
+    values, spare = np.zeros((2, model.n_states))
+    policy = mdp.rows[:-1].astype(np.int32)
+    with Progress("backward induction", horizon) as progress:
+        for done in range(horizon):
+            if not improve(mdp, gamma, values, spare, policy, Margin(0.0)).delta:
+                break
+            values, spare = spare, values
+            progress.update(done)
+    return values

@@ -52,7 +52,7 @@ def by_action(model: Model, rows: Any, missing: Any) -> Any:
 def actions_of(model: Model, rows: Ints) -> Ints:
     """The action that each of these rows stands for."""
     pairs = rows if model.offers_every_action else np.flatnonzero(model.available)[rows]
-    return pairs % model.n_actions
+    return pairs.astype(np.int64) % model.n_actions
 
 
 def rows_of(model: Model, actions: Ints) -> Ints:
@@ -61,6 +61,12 @@ def rows_of(model: Model, actions: Ints) -> Ints:
     if not model.offers_every_action:
         pairs = np.searchsorted(np.flatnonzero(model.available), pairs)
     return pairs.astype(np.int32)
+
+
+def one_hot(model: Model, actions: Ints) -> Floats:
+    probabilities = np.zeros(model.available.shape)
+    probabilities[np.arange(model.n_states), actions] = 1
+    return read_only(probabilities)
 
 
 def policy_chain(model: Model, probabilities: Floats, gamma: float) -> Chain:

@@ -140,6 +140,6 @@ class SweepRun:
         self._finished = True
         outlook = f"would need about {needed:.0e}" if needed < math.inf else "will not get closer"
         self.failure = (
-            f"after {self._sweeper.count:,} sweeps the error bound is {self._bound:.3g}, and sweeps "
-            f"{outlook} (episodes last up to {self._time:.3g} steps); use method='auto'"
+            f"after {self._sweeper.count:,} sweeps the error bound is {self._bound:.3g}, and "
+            f"sweeps {outlook} (episodes last up to {self._time:.3g} steps); use method='auto'"
         )

@@ -70,9 +70,10 @@ class Mdp:
     def best(self, by_row: Floats) -> Floats:
         return reduce_rows(np.maximum, by_row, self.rows)
 
-    def paying(self, rewards: Floats) -> "Mdp":
-        """The same moves with other rewards, which are exact."""
-        return Mdp(*self.arrays[:5], read_only(rewards), read_only(np.abs(rewards)))
+    def paying(self, rewards: Floats, magnitudes: Floats | None = None) -> "Mdp":
+        """The same moves with other rewards."""
+        sizes = np.abs(rewards) if magnitudes is None else magnitudes
+        return Mdp(*self.arrays[:5], read_only(rewards), read_only(sizes))
 
     def regrouped(self, kept: Mask, group: Ints, stop: Floats) -> tuple["Mdp", Ints]:
         """The ``kept`` rows, with the states of each ``group`` merged into one.
