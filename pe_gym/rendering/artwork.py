@@ -38,7 +38,7 @@ def artwork_for(model: Model, tiles: NDArray[np.str_]) -> Artwork:
     names, ours = model.action_names, (model.name or "").startswith("pe_gym/")
     if names == toy_text.ACTION_NAMES[toy_text.TAXI] and tiles.shape[1:] == (5, 5):
         fences = np.argwhere(np.array([list(row) for row in taxi.MAP])[1:-1, 2:-1:2] == "|")
-        return Artwork(_taxi_tile, tuple(map(tuple, fences.tolist())), True)
+        return Artwork(_taxi_tile, tuple((row, column) for row, column in fences.tolist()), True)
     if not ours and tiles.shape == (1, 4, 12) and "".join(tiles.flat) == f"{'.' * 36}S{'C' * 10}G":
         return Artwork(_cliff_tile)
     is_lake = names == toy_text.ACTION_NAMES[toy_text.LAKE] and np.isin(tiles, list("SFHG")).all()

@@ -78,7 +78,6 @@ def _mark_unbounded(ax: Axes, positions: Ints, values: Floats) -> None:
     for found, height, marker, label in (
         (values == np.inf, 0.97, "^", "+∞"),
         (values == -np.inf, 0.03, "v", "−∞"),
-        (np.isnan(values), 0.5, "x", "NaN"),
     ):
         if found.any():
             x, edge = positions[found], ax.get_xaxis_transform()
@@ -86,13 +85,19 @@ def _mark_unbounded(ax: Axes, positions: Ints, values: Floats) -> None:
                 x, np.full(len(x), height), marker, color="k", ms=9, transform=edge, label=label
             )
 
+    if np.isnan(values).any():
+        x, edge = positions[np.isnan(values)], ax.get_xaxis_transform()
+        ax.vlines(x, 0, 1, "grey", ":", transform=edge, label="NaN")
+
 
 def _draw_policy(ax: Axes, model: Model, positions: Ints, chances: Floats) -> None:
     step = 1 + np.count_nonzero(chances) // _MAX_POLICY_MARKS
     rows, actions = np.nonzero(chances[::step])
     area = 70 if len(positions) <= _MAX_BARS else 14
     ax.scatter(positions[::step][rows], actions, area * chances[::step][rows, actions], COLOURS[1])
-    ticks = range(0, model.n_actions, 1 + model.n_actions // 8)
+    ticks = range(
+        0, model.n_actions, 1 if model.n_actions <= 8 else 5 * (1 + model.n_actions // 35)
+    )
     ax.set_yticks(ticks, [literal(model.action_name(action)[:24]) for action in ticks])
     ax.set_ylim(-0.6, model.n_actions - 0.4)
     finish(ax, "", "", "action")
@@ -105,6 +110,8 @@ def _label_observations(ax: Axes, model: Model) -> None:
         return literal(reprlib.repr(seen[int(x)])) if x == int(x) and 0 <= x < len(seen) else ""
 
     short = len(reprlib.repr(seen[-1])) <= 3
-    ax.xaxis.set_major_locator(MaxNLocator(16 if short else 7, integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(
+        MaxNLocator(16 if short else 7, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+    )
     ax.xaxis.set_major_formatter(FuncFormatter(label))
     ax.set_xlabel("state" if isinstance(seen, range) else "observation", fontsize=12)

@@ -56,7 +56,7 @@ class ColourScale:
         finite = np.where(np.abs(finite) > noise, finite, 0) if finite.size else np.zeros(1)
         low, high = _checked(limits) if limits is not None else (finite.min(), finite.max())
         sizes = np.abs(finite[finite != 0])
-        crowded = sizes.size > 0 and np.median(sizes) < 0.02 * sizes.max() and low * high >= 0
+        crowded = sizes.size > 0 and np.median(sizes) < 0.02 * sizes.max() and not low < 0 < high
         floor = None
         if sizes.size and (scale == "log" or (scale == "auto" and crowded and limits is None)):
             floor = float(sizes.min())
@@ -83,9 +83,9 @@ class ColourScale:
         return colours
 
     def ticks(self) -> list[float]:
-        marks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(self.low, self.high).tolist()
+        marks = list(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(self.low, self.high))
         if self.floor is not None and max(-self.low, self.high) > 30 * self.floor:
-            first = math.ceil(math.log10(self.floor) + 0.3 * (self.low * self.high <= 0))
+            first = math.ceil(math.log10(self.floor) + 0.3 * (self.low <= 0 <= self.high))
             last = math.floor(math.log10(max(-self.low, self.high)) + 1e-9)
             powers = [10.0**power for power in range(last, first - 1, -1 - (last - first) // 8)]
             marks = [0, *powers, *(-power for power in powers)]
@@ -130,7 +130,7 @@ class ColourScale:
 
 
 def tinted(ground: Colour, colours: Pixels) -> Pixels:
-    return np.round(OPACITY * colours + (1 - OPACITY) * np.array(ground)).astype(np.uint8)
+    return np.array(np.round(OPACITY * colours + (1 - OPACITY) * np.array(ground)), np.uint8)
 
 
 def _equal(values: Floats, value: float) -> Any:

@@ -39,13 +39,15 @@ def render(
     limits: tuple[float, float] | None = None,
     panels: Sequence[int] | None = None,
     title: str | None = None,
+    chart: bool = False,
 ) -> Picture:
     """Draws a result, or plain values, over the env's map. An env without one gets a chart.
 
     ``result`` may be an array or dict of values or of action values. ``render(result)`` is short
     for drawing a result over its own model. ``policy`` gives the arrows, ``q`` shows each action's
     value, ``scale`` is "auto", "linear" or "log", ``limits`` fixes the ends of the colour bar and
-    ``panels`` chooses among the panels of a layout such as Taxi's.
+    ``panels`` chooses among the panels of a layout such as Taxi's. ``chart`` asks for the chart
+    even where there is a map.
     """
     if result is None:
         if not isinstance(source, Evaluation):
@@ -65,7 +67,7 @@ def render(
         )
     title = (model.name or "") if title is None else str(title)
     layout = model.layout
-    if layout is None or (layout.cells.size == layout.cells.shape[2] > _LONGEST_ROW):
+    if chart or layout is None or (layout.cells.size == layout.cells.shape[2] > _LONGEST_ROW):
         from pe_gym.rendering.charts import value_chart
 
         picture = value_chart(model, readings, title, q=q, scale=scale, limits=limits)

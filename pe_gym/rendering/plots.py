@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ from pe_gym.progress import Progress
 from pe_gym.rendering.figures import COLOURS, axes_or_new, finish
 from pe_gym.rendering.traces import MAX_SWEEPS, METHODS, Problem, method_name
 
-_MEASURES = (("true error", "-"), ("largest change Δ", ":"), ("error bound", "--"))
+_MEASURES: Final = (("true error", "-"), ("largest change Δ", ":"), ("error bound", "--"))
 
 
 def plot_convergence(
@@ -40,7 +40,8 @@ def plot_convergence(
     ]
     problem = Problem(source, policy, gamma)
     tables = [_measured(problem, *run, tol, max_sweeps) for run in runs]
-    ax, handles = axes_or_new(ax), []
+    ax = axes_or_new(ax)
+    handles: list[Line2D] = []
     for run, table, colour in zip(runs, tables, cycle(COLOURS), strict=False):
         name, numbers = method_name(*run), np.arange(1, len(table) + 1)
         # Each run is thinner than the last, so that runs which coincide can all be seen.

@@ -9,6 +9,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Mask
 from pe_gym.exact.result import Evaluation
+from pe_gym.exact.solution import Solution
 from pe_gym.exact.summary import rounded_up
 from pe_gym.model import Model
 from pe_gym.rendering.digits import brief
@@ -72,8 +73,16 @@ def _of_evaluation(model: Model, result: Evaluation, with_q: bool) -> Readings:
             f"the result has values for {len(values):,} observations and the env has "
             f"{len(model.distinct_observations):,}; pass the env that the result came from"
         )
+    ours, theirs = model.layout, result.model.layout
+    if (
+        ours
+        and theirs
+        and ours.tiles.shape == theirs.tiles.shape
+        and (ours.tiles != theirs.tiles).any()
+    ):
+        raise ValueError("the result belongs to another map; pass the env that it came from")
     arrows, facts = result.observation_probabilities, [f"γ = {result.gamma:.10g}"]
-    if hasattr(result, "optimal_actions"):
+    if isinstance(result, Solution):
         # An action counts as tied only if it is optimal in every state behind the observation.
         tied = per_observation(model, result.optimal_actions.astype(np.float64)) > 1 - 1e-9
         arrows = (tied | (arrows > 0)).astype(np.float64)

@@ -149,5 +149,5 @@ class Lesson:
         self._sweeps = self.problem.sweeps(self.method, self.order, initial=values)
         room = max(2, _REMEMBERED_VALUES // len(values))
         self._history = deque([Sweep(0, values, np.nan, np.inf)], room)
-        self._index = 0
+        self._index: int = 0
         self.showing_exact = False

@@ -63,7 +63,7 @@ class Screen:
                 pygame.draw.rect(surface, PAPER, cell.inflate(6, 6), 6, border_radius=6)
                 pygame.draw.rect(surface, INK, cell.inflate(6, 6), 3, border_radius=6)
             else:
-                draw_agent(surface, cell)
+                draw_agent(surface, Rect(cell.topleft, (cell.width, cell.height * 0.76)))
         pygame.draw.line(surface, RULE, (side.left - 14, side.top), (side.left - 14, side.bottom))
         if lesson.acting[focus]:
             now, observation = (
@@ -121,7 +121,8 @@ class Screen:
         if isinstance(seen, range) and board.cell_size[1] >= 48 and not showing_q:
             for position, cell in board.valued_cells():  # the backup names states by number
                 corner = cell.move(place.topleft).inflate(-10, -6).topright
-                ink = ink_on(surface.get_at((corner[0], corner[1] + 8))[:3])
+                under = surface.get_at((corner[0], corner[1] + 8))
+                ink = ink_on((under.r, under.g, under.b))
                 write(
                     surface, str(seen[position]), corner, 10 + cell.h // 40, ink, anchor="topright"
                 )

@@ -40,9 +40,9 @@ _COMMANDS = (
     _Command("U", "undo policy changes", (pygame.K_u,), lambda s: s.lesson.restore_policy()),
     _Command("E", "watch an episode", (pygame.K_e,), lambda s: s.lesson.watch_episode()),
 )
-_KEYS = [(command.label, command.meaning) for command in _COMMANDS]
-_KEYS.insert(-4, ("Click", "a cell's backup"))
-_KEYS.append(("Esc", "close"))
+KEYS = [(command.label, command.meaning) for command in _COMMANDS]
+KEYS.insert(-4, ("Click", "a cell's backup"))
+KEYS.append(("Esc", "close"))
 
 
 def view(
@@ -70,7 +70,7 @@ def view(
 
 class Viewer:
     def __init__(self, lesson: Lesson, surface: pygame.Surface) -> None:
-        self.lesson, self.screen = lesson, Screen(lesson, _KEYS)
+        self.lesson, self.screen = lesson, Screen(lesson, KEYS)
         self._waited = 0
         self.screen.draw(surface)
         pygame.display.flip()
