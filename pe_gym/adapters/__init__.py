@@ -1,7 +1,7 @@
 """From an env to its Model: by its table where that is the truth, else by its ``step()``."""
 
 from pe_gym.adapters.making import make_env
-from pe_gym.adapters.sources import as_model, from_env
+from pe_gym.adapters.sources import as_model, discover, from_env
 from pe_gym.adapters.wrappers import time_limit_of
 
-__all__ = ["as_model", "from_env", "make_env", "time_limit_of"]
+__all__ = ["as_model", "discover", "from_env", "make_env", "time_limit_of"]

@@ -1,14 +1,22 @@
 """Chooses how to read each kind of source."""
 
+import reprlib
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from pe_gym.adapters.details import described, name_of
+import gymnasium as gym
+import numpy as np
+
+from pe_gym.adapters.details import Kept, described, name_of
 from pe_gym.adapters.making import make_env
-from pe_gym.adapters.tables import trusted_model, with_endings
-from pe_gym.adapters.wrappers import changes_nothing, time_limit_of
+from pe_gym.adapters.tables import agrees, claimed_table, trusted_model, with_endings
+from pe_gym.adapters.wrappers import Env, changes_nothing, tightest, time_limit_of
 from pe_gym.errors import ModelError
+from pe_gym.limits import MAX_STATES, checked_count
 from pe_gym.model import Model
+
+DEFAULT_MAX_STATES = 100_000
 
 
 def as_model(source: Any) -> Model:
@@ -21,14 +29,111 @@ def as_model(source: Any) -> Model:
 
 
 def from_env(env_or_id: Any, **make_kwargs: Any) -> Model:
-    """The exact model of an env as wrapped. With an id, ``make_kwargs`` go to ``gym.make``."""
+    """The exact model of an env as wrapped. With an id, ``make_kwargs`` go to ``gym.make``.
+
+    A table is read where ``step()`` is known to follow it. Any other env goes to ``discover``.
+    """
     if isinstance(env_or_id, str):
         with closing(make_env(env_or_id, **make_kwargs)) as env:
             return from_env(env)
-    env = env_or_id
-    model = trusted_model(env.unwrapped) if changes_nothing(env) else None
+    if make_kwargs:
+        raise ModelError(
+            f"{min(make_kwargs)}= goes to gym.make, and this env is already made; pass its id "
+            "instead, or call discover() for state=, reset_options= and max_states="
+        )
+    if isinstance(env_or_id, gym.vector.VectorEnv):
+        return _from_vector(env_or_id)
+    env = _checked_env(env_or_id)
+    if not changes_nothing(env):
+        return discover(env)
+    model = trusted_model(env.unwrapped)
     if model is None:
-        raise ModelError(f"{name_of(env)} has no table that is known to match its step()")
-    limits = (time_limit_of(env), model.time_limit)
-    model = model.replace(time_limit=min(filter(None, limits), default=None))
-    return with_endings(described(model, env, same_actions=True, same_observations=True))
+        return _from_unfamiliar(env)
+    model = model.replace(time_limit=tightest(time_limit_of(env), model.time_limit))
+    return with_endings(described(model, env, Kept()))
+
+
+def discover(
+    env: Any,
+    *,
+    state: str | Sequence[str] | None = None,
+    reset_options: dict[str, Any] | None = None,
+    max_states: int = DEFAULT_MAX_STATES,
+) -> Model:
+    """The exact model of an env, read from ``reset()`` and ``step()`` alone.
+
+    Every outcome of every random draw is replayed from a saved state, and the env is left as it
+    was. ``state`` names the attributes that matter, where they cannot be worked out.
+    ``reset_options`` go to each ``reset``. An env with no exact model is a ``ModelError``.
+    """
+    if isinstance(env, str):
+        with closing(make_env(env)) as made:
+            return discover(made, state=state, reset_options=reset_options, max_states=max_states)
+    from pe_gym.adapters.discovery.reading import read_model
+
+    named = [state] if isinstance(state, str) else state
+    if named is not None and not (
+        isinstance(named, list | tuple | set) and all(isinstance(name, str) for name in named)
+    ):
+        raise ModelError(f"state is {reprlib.repr(state)}; it must be a list of attribute names")
+    return read_model(
+        _checked_env(env),
+        named=None if named is None else list(named),
+        reset_options=reset_options,
+        max_states=checked_count("max_states", max_states, most=MAX_STATES),
+    )
+
+
+def _checked_env(env: Any) -> Env:
+    if not isinstance(env, gym.Env):
+        raise ModelError(
+            f"the env is {reprlib.repr(env)}; it must be an env id or an instance of "
+            "gymnasium.Env. For a table alone, use Model(P, start=...)"
+        )
+    return env
+
+
+def _from_unfamiliar(env: Env) -> Model:
+    """``step()`` decides. A table that agrees with it adds the states that no episode reaches."""
+    from pe_gym.adapters.discovery.reading import read_model
+
+    table = claimed_table(env)
+    if table is None:
+        return discover(env)
+
+    def offered(observation: Any) -> list[int]:
+        known = observation in range(table.n_states) and not table.terminal[observation]
+        mask = table.available[int(observation)] if known else np.ones(table.n_actions)
+        return np.flatnonzero(mask).tolist()
+
+    try:
+        found = read_model(env, max_states=DEFAULT_MAX_STATES, offered=offered)
+    except ModelError as error:
+        raise ModelError(
+            f"{error}. To take its table on trust, pass Model(env.unwrapped.P, start=...)"
+        ) from error.__cause__
+    if not agrees(table, found):
+        note = "the env's P is not what its step() does, so this model follows step()"
+        return found.replace(notes=(*found.notes, note))
+    model = table.replace(
+        start=found.start, time_limit=found.time_limit, observation_space=found.observation_space
+    )
+    return with_endings(described(model, env, Kept()))
+
+
+def _from_vector(env: Any) -> Model:
+    from pe_gym.adapters.vectors import copies_in
+
+    with copies_in(env) as copies:
+        first = from_env(copies[0])
+        for index, other in enumerate(map(from_env, copies[1:]), 1):
+            if not (
+                all(map(np.array_equal, first.outcomes, other.outcomes))
+                and np.array_equal(np.asarray(first.start), np.asarray(other.start))
+                and (first.observations, first.time_limit) == (other.observations, other.time_limit)
+            ):
+                raise ModelError(
+                    f"copies 0 and {index} of {name_of(copies[0])} are different MDPs; give them "
+                    "the same arguments (a random map is drawn anew for each), or pass one copy"
+                )
+    return first

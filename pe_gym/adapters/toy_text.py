@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pe_gym.adapters.wrappers import Env, author_of
+from pe_gym.model import Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP, Layout
 
 LAKE = "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv"
@@ -43,7 +44,7 @@ def follows_its_table(env: Env) -> bool:
     )
 
 
-def map_of(env: Any) -> Layout | None:
+def map_of(env: Any, model: Model) -> Layout | None:
     family = family_of(env)
     if family == LAKE:
         # Each letter is one byte, and widening is far quicker than decoding.
@@ -53,7 +54,25 @@ def map_of(env: Any) -> Layout | None:
         tiles = np.where(env._cliff, "C", ".")
         tiles.flat[env.start_state_index], tiles[-1, -1] = "S", "G"
         return Layout.grid(tiles, (UP, RIGHT, DOWN, LEFT))
+    if family == BLACKJACK:
+        return _blackjack_panels(model)
     return _taxi_panels(env) if family == TAXI else None
+
+
+def _blackjack_panels(model: Model) -> Layout:
+    """As in the textbook. Below 12 no card can bust the player, so it leaves those out."""
+    positions = {seen: position for position, seen in enumerate(model.distinct_observations)}
+    totals, cards = range(21, 11, -1), range(1, 11)
+    cells = [[[positions.get((t, c, ace), -1) for c in cards] for t in totals] for ace in (1, 0)]
+    return Layout(
+        np.array(cells),
+        np.array("."),
+        panel_titles=("usable ace", "no usable ace"),
+        row_labels=tuple(map(str, totals)),
+        column_labels=("A", *map(str, cards[1:])),
+        row_title="player sum",
+        column_title="dealer showing",
+    )
 
 
 def _taxi_panels(env: Any) -> Layout:

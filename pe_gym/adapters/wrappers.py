@@ -55,4 +55,8 @@ def changes_nothing(env: Env) -> bool:
 def time_limit_of(env: Env) -> int | None:
     """The smallest ``TimeLimit`` in the stack. ``env.spec`` reports only the outermost."""
     limits = (layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.TimeLimit))
-    return min((int(layer._max_episode_steps) for layer in limits), default=None)
+    return tightest(*(layer._max_episode_steps for layer in limits))
+
+
+def tightest(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)

@@ -1,0 +1,1 @@
+"""Reads an env's exact model from its ``reset()`` and ``step()`` alone."""

@@ -1,0 +1,159 @@
+"""How to read what each type of object holds, and how to put it back in place.
+
+Nothing is ever copied or pickled, so objects keep their identity and whoever shares them.
+"""
+
+import sys
+from array import array
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
+from functools import cache, partial
+from itertools import chain
+from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class _Missing:
+    """The value of an attribute that does not exist."""
+
+
+MISSING = _Missing()
+
+NUMBERS = frozenset({int, float, *(np.dtype(code).type for code in "bhilqBHILQefd")})
+ATOMS = NUMBERS | {bool, str, bytes, complex, type(None), np.bool_, np.str_, np.bytes_, _Missing}
+
+_DRAWING = {"pygame", "matplotlib", "PIL", "rich", "tqdm", "IPython", "ipykernel", "_pytest"}
+_STANDARD_RECORDS = {"types", "argparse", "collections", "queue"}
+_OWN_CONSTANTS = ("pe_gym.model", "pe_gym.adapters.discovery", "pe_gym.compiling")
+
+
+class Kind(NamedTuple):
+    read: Callable[[Any], list[Any]]
+    write: Callable[[Any, list[Any]], None] | None = None
+    """None where the object itself cannot change."""
+
+
+@cache
+def kind_of(cls: type) -> Kind | None:
+    """None for a type that is not looked into."""
+    if cls in ATOMS or cls.__module__.startswith(_OWN_CONSTANTS):
+        return None
+    for base, kind in _KINDS:
+        if issubclass(cls, base):
+            return kind
+    return Kind(_read_object, _write_object) if has_attributes(cls) else None
+
+
+@cache
+def has_attributes(cls: type) -> bool:
+    """Whether instances are records whose attributes may be part of an env's state."""
+    package = cls.__module__.partition(".")[0]
+    return (
+        package not in _DRAWING
+        and (package not in sys.stdlib_module_names or package in _STANDARD_RECORDS)
+        and not cls.__module__.startswith(_OWN_CONSTANTS)
+        and not issubclass(cls, type | ModuleType | Enum)
+        and bool(cls.__dictoffset__ or members_of(cls))
+    )
+
+
+def is_record(cls: type) -> bool:
+    """Whether instances hold nothing but their attributes."""
+    kind = kind_of(cls)
+    return kind is not None and kind.read is _read_object
+
+
+@cache
+def members_of(cls: type) -> dict[str, Any]:
+    """The descriptors that ``__slots__`` made."""
+    declared = (vars(base).items() for base in cls.__mro__ if "__slots__" in vars(base))
+    return {n: m for n, m in chain.from_iterable(declared) if type(m) is MemberDescriptorType}
+
+
+def read_member(member: Any, owner: Any) -> Any:
+    try:
+        return member.__get__(owner)
+    except (AttributeError, ValueError):  # unset, or an empty cell
+        return MISSING
+
+
+def write_member(member: Any, owner: Any, value: Any) -> None:
+    if value is not MISSING:
+        member.__set__(owner, value)
+    else:
+        with suppress(AttributeError):
+            member.__delete__(owner)
+
+
+def _read_object(item: Any) -> list[Any]:
+    members = [read_member(member, item) for member in members_of(type(item)).values()]
+    return [*members, getattr(item, "__dict__", None)]
+
+
+def _write_object(item: Any, parts: list[Any]) -> None:
+    for member, value in zip(members_of(type(item)).values(), parts, strict=False):
+        write_member(member, item, value)
+
+
+def _write_sequence(items: Any, parts: list[Any]) -> None:
+    while items:
+        items.pop()
+    items.extend(parts)
+
+
+def _write_list(items: list[Any], parts: list[Any]) -> None:
+    items[:] = parts
+
+
+def _write_set(items: set[Any], parts: list[Any]) -> None:
+    items.clear()
+    items.update(parts)
+
+
+def _write_dict(items: dict[Any, Any], parts: list[Any]) -> None:
+    items.clear()
+    for key, value in zip(parts[::2], parts[1::2], strict=True):
+        items[key] = value
+
+
+def _read_array(items: Any) -> list[Any]:
+    content = tuple(items.flat) if items.dtype.hasobject else items.tobytes()
+    parts = [content, items.dtype.str, items.shape]
+    if isinstance(items.base, np.ndarray):  # a view: writing to it writes there
+        parts += [items.base, items.ctypes.data - items.base.ctypes.data, items.strides]
+    return parts
+
+
+def _write_array(items: Any, parts: list[Any]) -> None:
+    if not items.flags.writeable or not items.size:
+        return
+    if items.dtype.hasobject:
+        items.flat = np.fromiter(parts[0], object, items.size)
+    else:
+        items[...] = np.frombuffer(parts[0], items.dtype).reshape(items.shape)
+
+
+CELL_CONTENTS = vars(CellType)["cell_contents"]
+
+_KINDS: tuple[tuple[Any, Kind], ...] = (
+    (list, Kind(list, _write_list)),
+    (tuple | frozenset, Kind(list)),
+    (dict, Kind(lambda items: list(chain.from_iterable(items.items())), _write_dict)),
+    (set, Kind(list, _write_set)),
+    (deque | bytearray | array, Kind(list, _write_sequence)),
+    (np.ndarray, Kind(_read_array, _write_array)),
+    (FunctionType, Kind(lambda f: [f.__code__, f.__closure__, f.__defaults__, f.__kwdefaults__])),
+    (MethodType, Kind(lambda method: [method.__func__, method.__self__])),
+    (partial, Kind(lambda call: [call.func, call.args, call.keywords])),
+    (
+        CellType,
+        Kind(
+            lambda cell: [read_member(CELL_CONTENTS, cell)],
+            lambda cell, parts: write_member(CELL_CONTENTS, cell, parts[0]),
+        ),
+    ),
+)

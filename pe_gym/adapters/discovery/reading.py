@@ -1,0 +1,104 @@
+"""Discovery from start to finish: search until the roles hold, merge, assemble, audit."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from gymnasium import spaces
+
+from pe_gym.adapters.details import Kept, described, name_of
+from pe_gym.adapters.discovery.assembly import assembled
+from pe_gym.adapters.discovery.audit import Audit
+from pe_gym.adapters.discovery.guards import NotConstant
+from pe_gym.adapters.discovery.merging import comparable, merged_blocks
+from pe_gym.adapters.discovery.replay import Replayer
+from pe_gym.adapters.discovery.roles import Revised, Roles, is_called
+from pe_gym.adapters.discovery.sandbox import Sandbox, sandboxed
+from pe_gym.adapters.discovery.search import Graph, Request, Search, unrepeatable
+from pe_gym.adapters.wrappers import Env, is_bystander, is_time_limit, layers_of, tightest
+from pe_gym.errors import ModelError
+from pe_gym.model import Model
+from pe_gym.progress import Progress
+
+_AUDIT_STEPS = 500
+_AUDIT_STEPS_ON_TRUST = 10_000
+
+
+def read_model(
+    env: Env,
+    *,
+    named: Sequence[str] | None = None,
+    reset_options: dict[str, Any] | None = None,
+    max_states: int,
+    offered: Callable[[Hashable], Sequence[int]] | None = None,
+) -> Model:
+    layers: list[Any] = layers_of(env)
+    limits = []
+    while is_time_limit(layers[0]) or is_bystander(layers[0]):  # nothing inside can see these
+        limits.append(layers[0]._max_episode_steps if is_time_limit(layers[0]) else None)
+        del layers[0]
+    guards = {"tables", "arrays"}
+    try:
+        actions = _actions_of(env)
+        request = Request(offered or (lambda _: actions), tightest(*limits), max_states)
+        while True:
+            try:
+                with sandboxed(layers[0], guards, reset_options) as sandbox:
+                    model, kept = _read(sandbox, Roles(named), request, env)
+                return described(model, env, kept)
+            except NotConstant as written:
+                guards.remove(written.guard)
+    except ModelError as error:
+        raise ModelError(f"{name_of(env)} has no exact model: {error}") from error.__cause__
+
+
+def _actions_of(env: Env) -> range:
+    space = getattr(env, "action_space", None)
+    if not isinstance(space, spaces.Discrete):
+        raise ModelError(
+            f"its action_space is {space}; it must be Discrete, so wrap the env to number its actions"
+        )
+    return range(int(space.start), int(space.start + space.n))
+
+
+def _read(sandbox: Sandbox, roles: Roles, request: Request, env: Env) -> tuple[Model, Kept]:
+    graph = None
+    with Progress(f"reading {name_of(env)}") as progress:
+        while graph is None:
+            replayer = Replayer(sandbox, roles)
+            search = Search(sandbox, roles, replayer, request)
+            with suppress(Revised):
+                graph = search.run(progress)
+    for name in roles.named or ():
+        if not any(is_called(slot, name) for slot in sandbox.inventory.found):
+            changing = ", ".join(slot.label for slot in roles.of)
+            raise ModelError(f"state= names {name!r}, which it lacks; it changes {changing}")
+
+    observations = [node.observation for node in replayer.nodes]
+    blocks = merged_blocks(graph, observations)
+    starts = {comparable((blocks[n], p) for n, p in start.items()) for start in graph.starts}
+    if len(starts) > 1:
+        raise search.memory_across_episodes()
+    space = getattr(env, "observation_space", None)
+    model = assembled(graph, observations, blocks, space, _actions_of(env)).replace(
+        time_limit=tightest(request.time_limit, graph.time_limit), notes=_notes(graph, roles)
+    )
+    audit = Audit(sandbox, model)
+    if not audit.passes(graph, _AUDIT_STEPS if roles.named is None else _AUDIT_STEPS_ON_TRUST):
+        raise unrepeatable(roles)
+    return model, audit.kept
+
+
+def _notes(graph: Graph, roles: Roles) -> tuple[str, ...]:
+    notes = []
+    if graph.cut_at is not None:
+        notes.append(
+            f"the step count is part of the state, so every value stops at step {graph.cut_at:,}"
+        )
+    if graph.dropped:
+        notes.append(f"unbounded draws drop a tail of at most {graph.dropped * 1.1:.1e} a step")
+    if roles.named is not None:
+        notes.append(
+            f"the state is taken on trust to be {', '.join(roles.named) or 'what is seen'}"
+        )
+    return tuple(notes)

@@ -1,0 +1,220 @@
+"""Runs one ``reset()`` or ``step()`` from a saved state, and checks each role against it."""
+
+import math
+import reprlib
+from collections.abc import Callable, Collection, Hashable, Iterable
+from enum import Enum, auto
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pe_gym.adapters.discovery.chooser import Abandoned, Plan
+from pe_gym.adapters.discovery.guards import NotConstant
+from pe_gym.adapters.discovery.memory import Key, Memory, Snapshot
+from pe_gym.adapters.discovery.roles import Role, Roles
+from pe_gym.adapters.discovery.sandbox import Sandbox
+from pe_gym.adapters.discovery.shadows import Count, Reads, Shadow, change_of, is_shadow, is_whole
+from pe_gym.adapters.discovery.slots import Slot
+from pe_gym.errors import ModelError
+from pe_gym.model import observation_key
+
+
+class End(Enum):
+    GOES_ON = auto()
+    TERMINATED = auto()
+    TRUNCATED = auto()
+
+
+class Arrival(NamedTuple):
+    node: int
+    reward: float
+    end: End
+
+
+class Node(NamedTuple):
+    observation: Hashable
+    key: Key
+
+
+class _Crash(ModelError):
+    """The env's own code raised."""
+
+
+class Replayer:
+    """Numbers the states that it meets. ``first[n]`` and ``latest[n]`` are snapshots of node n."""
+
+    def __init__(self, sandbox: Sandbox, roles: Roles) -> None:
+        sandbox.rewind()
+        self._sandbox, self._roles = sandbox, roles
+        self._memory = Memory(sandbox.inventory, roles, sandbox.guard)
+        self._reads = Reads()
+        self._numbers: dict[Node, int] = {}
+        self._clocks, self._counters = roles.having(Role.CLOCK), roles.having(Role.COUNTER)
+        self._shadowed = roles.having(Role.IGNORED, Role.CLOCK, Role.COUNTER)
+        self._excused = set(filter(roles.is_waived, self._clocks))
+        self._origins: dict[Slot, Any] = {}
+        self._rates: dict[Slot, int] = {}
+        self.before_reset = self._memory.save()
+        self.nodes: list[Node] = []
+        self.first: list[Snapshot] = []
+        self.latest: list[Snapshot] = []
+        self.alarms: set[tuple[Slot, int]] = set()
+        """Thresholds that clocks have been compared with, for the caller to clear."""
+
+    def play(
+        self, snapshot: Snapshot, action: int | None, time: int, shadows: bool, plan: Plan
+    ) -> Arrival:
+        """Takes ``action``, or with None resets, when the episode is ``time`` steps old."""
+        attempt = partial(self._play, snapshot, action, time, plan)
+        try:
+            return attempt(self._shadowed if shadows else ())
+        except _Crash:
+            if time:  # the state may be one that cannot occur so late
+                self._roles.promote(self._clocks)
+            if shadows and not _crashes(attempt, ()):
+                culprits = [slot for slot in self._shadowed if _crashes(attempt, [slot])]
+                self._roles.promote(culprits or self._shadowed)
+            raise
+
+    def next_alarm(self, time: int) -> tuple[int, list[Slot]] | None:
+        """The first later time at which a comparison of clocks changes, and those clocks."""
+        self._roles.promote({slot for slot, _ in self.alarms if slot not in self._rates})
+        due = []
+        for slot, threshold in self.alarms:
+            rate = self._rates[slot]
+            crossing = math.ceil((threshold - (rate < 0) - int(self._origins[slot])) / rate)
+            if crossing > time:
+                due.append((crossing, slot))
+        if not due:
+            return None
+        soonest = min(crossing for crossing, _ in due)
+        return soonest, [slot for crossing, slot in due if crossing == soonest]
+
+    def variety(self, nodes: Iterable[int]) -> dict[str, set[Hashable]]:
+        """The values that each changing slot takes among these nodes."""
+        columns = zip(*(self.nodes[node].key.exact for node in nodes), strict=True)
+        labels = (slot.label for slot in self._memory.changing)
+        return dict(zip(labels, map(set, columns), strict=True))
+
+    def _play(
+        self,
+        snapshot: Snapshot,
+        action: int | None,
+        time: int,
+        plan: Plan,
+        shadowed: Collection[Slot],
+    ) -> Arrival:
+        reads, sandbox = self._reads, self._sandbox
+        self._load(snapshot, time, shadowed)
+        call = sandbox.reset if action is None else partial(sandbox.env.step, action)
+        try:
+            output = sandbox.chooser.run(call, plan)
+            reads.values -= self._excused
+            observation, reward, end = interpreted(output, is_reset=action is None)
+        except (ModelError, Abandoned):
+            self._revise()
+            raise
+        except Exception as error:
+            if "read-only" in str(error) and "arrays" in sandbox.guards:
+                raise NotConstant("arrays") from error
+            self._revise()
+            raise _Crash(f"it raised {type(error).__name__}: {error}") from error
+        self._revise()
+        self._roles.promote(self._miscounted(action, time, end, shadowed))
+        key, after = self._memory.capture()
+        self._roles.promote(reads.values)
+
+        node = Node(observation, key)
+        number = self._numbers.setdefault(node, len(self.nodes))
+        if number == len(self.nodes):
+            self.nodes.append(node)
+            self.first.append(after)
+            self.latest.append(after)
+        elif end is End.GOES_ON and not time:
+            self.latest[number] = after
+        return Arrival(number, reward, end)
+
+    def _load(self, snapshot: Snapshot, time: int, shadowed: Collection[Slot]) -> None:
+        self._memory.restore(snapshot)
+        self._reads.clear()
+        if snapshot is not self.before_reset:
+            for slot in self._clocks:
+                slot.set(self._origins[slot] + time * self._rates.get(slot, 0))
+        for slot in shadowed:
+            value = slot.get()
+            if self._roles.of[slot] is not Role.IGNORED:
+                slot.set(Count(value, frozenset((slot,)), self._reads))
+            elif self._memory.can_shadow(value):
+                slot.set(Shadow(value, frozenset((slot,)), self._reads))
+
+    def _revise(self) -> None:
+        reads, roles = self._reads, self._roles
+        periodic = (slot for slot, _ in reads.moduli if roles.of[slot] is Role.CLOCK)
+        roles.promote({*self._memory.changed_constants(), *reads.values, *periodic})
+        for slot, modulus in reads.moduli:
+            roles.widen(slot, modulus=modulus)
+        for slot, threshold in reads.thresholds:
+            if roles.of[slot] is Role.CLOCK:
+                self.alarms.add((slot, threshold))
+            else:
+                roles.widen(slot, threshold=threshold)
+
+    def _miscounted(
+        self, action: int | None, time: int, end: End, shadowed: Collection[Slot]
+    ) -> list[Slot]:
+        """The clocks and counters that did not behave as such."""
+        wrong = []
+        for slot in self._counters:
+            value = slot.get()
+            change = change_of(value, slot)
+            if not (is_whole(value) or (change is not None and change >= 0)):
+                wrong.append(slot)
+        for slot in self._clocks:
+            value = slot.get()
+            change = change_of(value, slot)
+            if action is None:
+                consulted = any(slot is compared for compared, _ in self._reads.thresholds)
+                good = is_whole(value) and self._origins.setdefault(slot, value) == value
+                good = good and not consulted
+            elif slot not in shadowed:
+                continue
+            else:
+                good = bool(change and self._rates.setdefault(slot, change) == change)
+                good = good or end is End.TERMINATED or (end is End.TRUNCATED and time > 0)
+            if not good:
+                wrong.append(slot)
+        return wrong
+
+
+def interpreted(output: Any, *, is_reset: bool) -> tuple[Hashable, float, End]:
+    """What ``reset()`` or ``step()`` returned, in plain and checked form."""
+    form = (
+        "(observation, info)" if is_reset else "(observation, reward, terminated, truncated, info)"
+    )
+    if not isinstance(output, tuple | list) or len(output) != (2 if is_reset else 5):
+        raise ModelError(f"it returned {reprlib.repr(output)}; Gymnasium expects {form}")
+    observation = observation_key(output[0])
+    hash(observation)  # which reads any shadow in it, and refuses any continuous draw
+    if is_reset:
+        return observation, 0.0, End.GOES_ON
+    _, reward, terminated, truncated, _ = output
+    if is_shadow(reward) or isinstance(reward, np.ndarray | list | tuple):
+        if np.size(reward) != 1:
+            raise ModelError(
+                f"the reward is a vector of {np.size(reward)} numbers; wrap the env so that it "
+                "pays one number, for example with MO-Gymnasium's LinearReward"
+            )
+        reward = np.asarray(reward).item()
+    if reward is None or not math.isfinite(reward):
+        raise ModelError(f"the reward is {reward}; rewards must be finite numbers")
+    end = End.TERMINATED if terminated else End.TRUNCATED if truncated else End.GOES_ON
+    return observation, float(reward), end
+
+
+def _crashes(attempt: Callable[[Collection[Slot]], Arrival], shadowed: Collection[Slot]) -> bool:
+    try:
+        attempt(shadowed)
+    except _Crash:
+        return True
+    return False
