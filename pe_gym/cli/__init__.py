@@ -14,6 +14,8 @@ from pe_gym.cli.failures import explained_failures
 VERBS = [
     "evaluate",
     "view",
+    "check",
+    "envs",
 ]
 
 

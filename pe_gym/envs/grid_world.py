@@ -63,6 +63,7 @@ class GridWorld(TableEnv):
             wind=_wind(chosen["wind"], tiles.shape[1]),
         )
         _check_letters(tiles, rules)
+        self.settings = chosen | {"rewards": rewards}
         actions = _actions(chance("slip", chosen["slip"]))
         super().__init__(grid_model(tiles, actions, rules), render_mode=render_mode)
 
