@@ -1,0 +1,140 @@
+"""Each method of estimation, with its settings checked."""
+
+import reprlib
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Ints
+from pe_gym.errors import PolicyError
+from pe_gym.exact.forecast_process import Process
+from pe_gym.limits import MAX_HORIZON, MAX_UPDATES, checked_count, checked_gamma
+from pe_gym.sampling.certainty_equivalence import certainty_equivalent
+from pe_gym.sampling.episodes import Episodes
+from pe_gym.sampling.monte_carlo import averaged_returns
+from pe_gym.sampling.off_policy import importance_ratios, other_policy
+from pe_gym.sampling.steps import Steps
+from pe_gym.sampling.temporal_difference import n_step_td, step_sizes, td0, td_lambda
+
+METHODS = {
+    "first_visit": "first-visit Monte Carlo",
+    "every_visit": "every-visit Monte Carlo",
+    "td0": "TD(0)",
+    "n_step": "{n}-step TD",
+    "td_lambda": "TD({lam:g})",
+    "ordinary_is": "ordinary importance sampling",
+    "weighted_is": "weighted importance sampling",
+    "certainty_equivalence": "certainty equivalence",
+}
+TD_METHODS = ("td0", "n_step", "td_lambda")
+IMPORTANCE_METHODS = ("ordinary_is", "weighted_is")
+OFF_POLICY_METHODS = (*IMPORTANCE_METHODS, "certainty_equivalence")
+_SHORT_NAMES = {"mc": "first_visit", "monte_carlo": "first_visit", "td": "td0"}
+_USED_BY = {
+    "policy": OFF_POLICY_METHODS,
+    "alpha": TD_METHODS,
+    "n": ("n_step",),
+    "lam": ("td_lambda",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    method: str
+    gamma: float
+    alpha: float | None
+    n: int
+    lam: float
+    other: Process | None = None
+    """The exact process of the policy to estimate, if that is not the one that played."""
+    other_probabilities: Floats | None = None
+    """That policy, by observation."""
+    ratios: Floats | None = None
+
+    @property
+    def title(self) -> str:
+        return METHODS[self.method].format(n=self.n, lam=self.lam)
+
+    def run(self, steps: Steps, size: int) -> tuple[Floats, Floats, Ints]:
+        """Values, standard errors and visits, for ``size`` observations."""
+        if self.method in ("first_visit", "every_visit", *IMPORTANCE_METHODS):
+            return averaged_returns(
+                steps,
+                size,
+                self.gamma,
+                every_visit=self.method == "every_visit",
+                ratios=None if self.ratios is None else self.ratios[: len(steps.done)],
+                weighted=self.method == "weighted_is",
+            )
+        if self.method in TD_METHODS:
+            values = self._learn(steps, size)
+        else:
+            values = certainty_equivalent(steps, size, self.gamma, self.other_probabilities)
+        visits = np.bincount(steps.states, minlength=size)
+        return np.where(visits > 0, values, np.nan), np.full(size, np.nan), visits
+
+    def _learn(self, steps: Steps, size: int) -> Floats:
+        values, alpha = np.zeros(size), step_sizes(steps.states, size, self.alpha)
+        data = (steps.states, steps.rewards, steps.successors, steps.done, self.gamma, alpha)
+        if self.method == "td0":
+            td0(*data, values)
+            return values
+        reach = self.n if self.method == "n_step" else size
+        work = len(alpha) * min(reach, int(np.diff(steps.offsets).max()))
+        if self.method == "n_step":
+            if work > MAX_UPDATES // 10:
+                raise ValueError(f"n is {self.n:,}, too many for episodes this long; lower it")
+            n_step_td.for_work(work)(steps.offsets, *data, self.n, values)
+        else:
+            scratch = np.zeros(size), np.empty(size, np.int32)
+            td_lambda.for_work(work)(steps.offsets, *data, self.lam, values, *scratch)
+        return values
+
+
+def checked_name(method: object) -> str:
+    name = str(method).lower().replace("-", "_")
+    name = _SHORT_NAMES.get(name, name)
+    if name not in METHODS:
+        raise ValueError(
+            f"method is {reprlib.repr(method)}; it must be one of {', '.join(METHODS)}"
+        )
+    return name
+
+
+def estimators_for(
+    episodes: Episodes, gamma: float, methods: list[str], **given: Any
+) -> list[Estimator]:
+    """``given`` holds ``policy``, ``alpha``, ``n`` and ``lam``; None asks for the default."""
+    if not isinstance(episodes, Episodes):
+        raise TypeError(f"episodes is {reprlib.repr(episodes)}; it must be what rollout() returns")
+    gamma, methods = checked_gamma(gamma), [checked_name(method) for method in methods]
+    for option, users in _USED_BY.items():
+        suited = all if option == "policy" else any
+        if given[option] is not None and not suited(method in users for method in methods):
+            raise ValueError(f"{option} applies only to {', '.join(users)}; leave it out")
+    alpha, n, lam, policy = (given[option] for option in ("alpha", "n", "lam", "policy"))
+    if alpha is not None and not (isinstance(alpha, Real) and 0 < float(alpha) <= 1):
+        raise ValueError(f"alpha is {alpha!r}; it must be above 0 and at most 1")
+    if lam is not None and not (isinstance(lam, Real) and 0 <= float(lam) <= 1):
+        raise ValueError(f"lam is {lam!r}; it must be a number from 0 to 1")
+    settings = (
+        gamma,
+        None if alpha is None else float(alpha),
+        4 if n is None else checked_count("n", n, most=MAX_HORIZON),
+        0.8 if lam is None else float(lam),
+    )
+    weighing = any(method in IMPORTANCE_METHODS for method in methods)
+    if policy is None:
+        if weighing:
+            raise PolicyError("importance sampling estimates another policy; give it as policy=")
+        return [Estimator(method, *settings) for method in methods]
+    other, probabilities = other_policy(episodes, policy, gamma)
+    if probabilities is None and "certainty_equivalence" in methods:
+        raise PolicyError(
+            "certainty equivalence needs a policy that ignores the step; "
+            "use importance sampling for a timed one"
+        )
+    ratios = importance_ratios(episodes, other, probabilities) if weighing else None
+    return [Estimator(method, *settings, other, probabilities, ratios) for method in methods]

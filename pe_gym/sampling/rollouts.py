@@ -1,0 +1,160 @@
+"""Plays a policy, on a real env or on a model."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from pe_gym.adapters import as_model, from_env, make_env, time_limit_of
+from pe_gym.arrays import Floats
+from pe_gym.errors import ModelError, PolicyError
+from pe_gym.exact.forecast_process import Process, process_of, shortest
+from pe_gym.limits import MAX_EPISODES, MAX_HORIZON, checked_count, checked_gamma
+from pe_gym.model import Model, TimedPolicy, action_probabilities
+from pe_gym.sampling.actors import (
+    Positions,
+    blank_model,
+    by_observation,
+    direct_actor,
+    process_actor,
+)
+from pe_gym.sampling.episodes import Episodes, Record
+from pe_gym.sampling.recording import Recording, play
+from pe_gym.sampling.simulation import Simulation
+from pe_gym.sampling.vector_envs import play_vector, shared_model, shared_time_limit
+
+_MOST_THREADS = 1024
+
+
+def rollout(
+    source: Any,
+    policy: Any,
+    *,
+    episodes: int,
+    seed: int | None = None,
+    horizon: int | None = None,
+    gamma: float | None = None,
+    keep_steps: bool = True,
+    threads: int | None = None,
+) -> Episodes:
+    """Plays ``episodes`` episodes, to the env's time limit or to ``horizon`` if that is sooner.
+
+    An env or env id is stepped through its wrappers; a ``Model`` or table is simulated on
+    ``threads`` threads (by default, all cores). ``gamma`` is needed only by the policy
+    ``"optimal"``. With ``keep_steps=False`` an env's episodes keep just their totals and their
+    returns at ``gamma`` and at 1. A model's never hold their steps until those are asked for.
+    """
+    episodes, seed, horizon = checked_run(episodes, seed, horizon)
+    gamma = None if gamma is None else checked_gamma(gamma)
+    if threads is not None:
+        threads = checked_count("threads", threads, most=_MOST_THREADS)
+    with opened(source) as world:
+        try:
+            model = model_of(world)
+        except ModelError as error:
+            if isinstance(policy, str) and policy == "optimal":
+                raise PolicyError(f'the policy "optimal" needs a model, but {error}') from error
+            return _without_model(world, policy, episodes, seed, horizon, gamma, keep_steps)
+        process = process_of(model, policy, gamma, horizon)
+        return episodes_of(world, process, episodes, seed, gamma, keep_steps, threads)
+
+
+def checked_run(episodes: Any, seed: Any, horizon: Any) -> tuple[int, int | None, int | None]:
+    return (
+        checked_count("episodes", episodes, most=MAX_EPISODES),
+        None if seed is None else checked_count("seed", seed, least=0, most=2**128),
+        None if horizon is None else checked_count("horizon", horizon, most=MAX_HORIZON),
+    )
+
+
+@contextmanager
+def opened(source: Any) -> Iterator[Any]:
+    """An env or a ``Model``. An env that is made here is closed here."""
+    if isinstance(source, str):
+        with closing(make_env(source)) as env:
+            yield env
+    else:
+        yield source if hasattr(source, "step") else as_model(source)
+
+
+def model_of(world: Any) -> Model:
+    if isinstance(world, Model):
+        return world
+    return shared_model(world) if isinstance(world, gym.vector.VectorEnv) else from_env(world)
+
+
+def limit_of(env: Any) -> int | None:
+    return shared_time_limit(env) if isinstance(env, gym.vector.VectorEnv) else time_limit_of(env)
+
+
+def spaces_of(env: Any) -> tuple[Any, Any]:
+    """The spaces of one copy's observations and actions."""
+    prefix = "single_" * isinstance(env, gym.vector.VectorEnv)
+    seen, actions = (getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action"))
+    if not isinstance(actions, spaces.Discrete):
+        raise ModelError(f"the env's actions are {actions}; a rollout needs a Discrete space")
+    return seen, actions
+
+
+def episodes_of(
+    world: Any,
+    process: Process,
+    episodes: int,
+    seed: int | None,
+    gamma: float | None,
+    keep_steps: bool = True,
+    threads: int | None = None,
+) -> Episodes:
+    """Plays the process's policy in ``world``. If that is a model, it is the process's own."""
+    model, discount = process.model, 1.0 if gamma is None else gamma
+    if process.horizon == 0:
+        raise PolicyError("the policy covers no steps, so there is nothing to play")
+    process.require_end()
+    record: Record
+    if isinstance(world, Model):
+        record = Simulation(process, episodes, seed, discount, threads)
+    else:
+        spaces_of(world)
+        record = Recording(Positions(model.distinct_observations), discount, keep_steps)
+        _player(world)(world, process_actor(process), record, episodes, process.horizon, seed)
+
+    def probabilities_of(policy: Any) -> Floats:
+        return by_observation(model, action_probabilities(model, policy))
+
+    details = (model.first_action, process.horizon, gamma, seed, model.name)
+    return Episodes(record, process, probabilities_of, process.probabilities, *details)
+
+
+def _without_model(
+    env: Any,
+    policy: Any,
+    episodes: int,
+    seed: int | None,
+    horizon: int | None,
+    gamma: float | None,
+    keep_steps: bool,
+) -> Episodes:
+    seen, actions = spaces_of(env)
+    numbered = isinstance(seen, spaces.Discrete)
+    positions = Positions(range(int(seen.start), int(seen.start + seen.n)) if numbered else ())
+    horizon = shortest(horizon, len(policy) if isinstance(policy, TimedPolicy) else None)
+    record = Recording(positions, 1.0 if gamma is None else gamma, keep_steps)
+    act = direct_actor(policy, positions, seen, actions)
+    _player(env)(env, act, record, episodes, horizon, seed)
+
+    def probabilities_of(policy: Any) -> Floats:
+        # As in a model, the policy need not answer where episodes only end.
+        blank = blank_model(positions.in_order(), seen, actions)
+        idle = blank.terminal | True
+        idle[record.steps().states] = False
+        return action_probabilities(blank.with_terminal(idle), policy)
+
+    name = env.spec.id if env.spec else type(env.unwrapped).__name__
+    details = (int(actions.start), shortest(horizon, limit_of(env)), gamma, seed, name)
+    return Episodes(record, None, probabilities_of, policy, *details)
+
+
+def _player(env: Any) -> Any:
+    return play_vector if isinstance(env, gym.vector.VectorEnv) else play

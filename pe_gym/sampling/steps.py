@@ -1,0 +1,57 @@
+"""The steps of many episodes as flat arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Ints, Mask, offsets_of
+
+MAX_STORED_STEPS = 200_000_000
+
+
+class Steps(NamedTuple):
+    """Episode ``i`` is the steps ``offsets[i]:offsets[i + 1]``.
+
+    States are positions in ``distinct_observations``, and actions count from 0.
+    """
+
+    offsets: Ints
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    successors: Ints
+    done: Mask
+
+    def first(self, episodes: int) -> "Steps":
+        end = self.offsets[episodes]
+        return Steps(self.offsets[: episodes + 1], *(column[:end] for column in self[1:]))
+
+    def times(self) -> Ints:
+        """Each step's number within its episode."""
+        begun = np.repeat(self.offsets[:-1], np.diff(self.offsets))
+        return np.arange(len(begun), dtype=np.int32) - begun
+
+    def returns(self, gamma: float) -> Floats:
+        starts = self.offsets[:-1]
+        if gamma == 1:
+            return np.add.reduceat(self.rewards, starts)
+        discounts = gamma ** np.arange(np.diff(self.offsets).max())
+        return np.add.reduceat(self.rewards * discounts[self.times()], starts)
+
+
+def blank_steps(lengths: Ints, terminated: Mask) -> Steps:
+    """Room for episodes of these lengths, with ``offsets`` and ``done`` filled in."""
+    total = int(lengths.sum())
+    check_stored(total)
+    offsets, done = offsets_of(lengths), np.zeros(total, bool)
+    done[offsets[1:] - 1] = terminated
+    states, actions, successors = (np.empty(total, np.int32) for _ in range(3))
+    return Steps(offsets, states, actions, np.empty(total), successors, done)
+
+
+def check_stored(steps: float) -> None:
+    if steps > MAX_STORED_STEPS:
+        raise ValueError(
+            f"keeping {steps:,.0f} steps is over the limit of {MAX_STORED_STEPS:,}; ask for fewer "
+            "episodes or a shorter horizon, or only for returns with rollout(keep_steps=False)"
+        )
