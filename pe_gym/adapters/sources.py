@@ -121,17 +121,18 @@ def _from_unfamiliar(env: Env) -> Model:
     return with_endings(described(model, env, Kept()))
 
 
+def _same_mdp(one: Model, other: Model) -> bool:
+    parts: list[Any] = [(*model.outcomes, model.start, model.time_limit) for model in (one, other)]
+    return one.observations == other.observations and all(map(np.array_equal, *parts))
+
+
 def _from_vector(env: Any) -> Model:
     from pe_gym.adapters.vectors import copies_in
 
     with copies_in(env) as copies:
         first = from_env(copies[0])
         for index, other in enumerate(map(from_env, copies[1:]), 1):
-            if not (
-                all(map(np.array_equal, first.outcomes, other.outcomes))
-                and np.array_equal(np.asarray(first.start), np.asarray(other.start))
-                and (first.observations, first.time_limit) == (other.observations, other.time_limit)
-            ):
+            if not _same_mdp(first, other):
                 raise ModelError(
                     f"copies 0 and {index} of {name_of(copies[0])} are different MDPs; give them "
                     "the same arguments (a random map is drawn anew for each), or pass one copy"

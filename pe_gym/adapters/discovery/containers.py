@@ -9,12 +9,14 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import chain
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+_Fact = TypeVar("_Fact")
 
 
 class _Missing:
@@ -31,13 +33,17 @@ _STANDARD_RECORDS = {"types", "argparse", "collections", "queue"}
 _OWN_CONSTANTS = ("pe_gym.model", "pe_gym.adapters.discovery", "pe_gym.compiling")
 
 
+def _per_type(function: Callable[[type], _Fact]) -> Callable[[Any], _Fact]:
+    return lru_cache(1024)(function)
+
+
 class Kind(NamedTuple):
     read: Callable[[Any], list[Any]]
     write: Callable[[Any, list[Any]], None] | None = None
     """None where the object itself cannot change."""
 
 
-@cache
+@_per_type
 def kind_of(cls: type) -> Kind | None:
     """None for a type that is not looked into."""
     if cls in ATOMS or cls.__module__.startswith(_OWN_CONSTANTS):
@@ -48,7 +54,7 @@ def kind_of(cls: type) -> Kind | None:
     return Kind(_read_object, _write_object) if has_attributes(cls) else None
 
 
-@cache
+@_per_type
 def has_attributes(cls: type) -> bool:
     """Whether instances are records whose attributes may be part of an env's state."""
     package = cls.__module__.partition(".")[0]
@@ -67,7 +73,7 @@ def is_record(cls: type) -> bool:
     return kind is not None and kind.read is _read_object
 
 
-@cache
+@_per_type
 def members_of(cls: type) -> dict[str, Any]:
     """The descriptors that ``__slots__`` made."""
     declared = (vars(base).items() for base in cls.__mro__ if "__slots__" in vars(base))

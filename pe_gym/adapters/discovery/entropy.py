@@ -142,5 +142,5 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, dict):
         return all(_same(first[name], second[name]) for name in first)
     if isinstance(first, np.ndarray):
-        return first.tobytes() == second.tobytes()
+        first, second = first.tobytes(), second.tobytes()
     return bool(first == second)

@@ -17,7 +17,7 @@ from pe_gym.adapters.discovery.guards import NotConstant, TableGuard
 from pe_gym.adapters.discovery.roles import Role, Roles
 from pe_gym.adapters.discovery.shadows import is_shadow, read, unwrapped
 from pe_gym.adapters.discovery.slots import Inventory, Slot, has_changed
-from pe_gym.adapters.discovery.uniform import CONTINUOUS, Uniform
+from pe_gym.adapters.discovery.uniform import Uniform
 from pe_gym.errors import ModelError
 
 _TESTED_BY_IDENTITY = (
@@ -104,15 +104,13 @@ class Memory:
         walk, roles = _Walk(self._fixed), self._roles
         values, exact, unread = [], [], []
         for slot, role in roles.of.items():
-            value, part = slot.get(), None
-            if role is Role.STATE:
-                part = walk.exact(value)
-            value = unwrapped(value)
-            if role is Role.COUNTER:
+            held, part = slot.get(), None
+            value = unwrapped(held)
+            if role is Role.STATE or (role is Role.IGNORED and not self.can_shadow(value)):
+                part = walk.exact(held)
+            elif role is Role.COUNTER:
                 part = roles.class_of(slot, int(value))
-            elif role is Role.IGNORED and not self.can_shadow(value):
-                part = walk.exact(value)
-            elif role is Role.IGNORED or role is Role.WAIVED:
+            elif role is not Role.CLOCK:
                 unread.append((slot, role, value))
             values.append(value)
             exact.append(part)
@@ -183,7 +181,7 @@ class _Walk:
         return id(owner) in self._numbers or id(owner) in self._outlined
 
     def exact(self, value: Any) -> Hashable:
-        cls = type(value)
+        cls: Any = type(value)
         if cls in ATOMS:
             return value if value == value else "nan"
         if is_shadow(value):
@@ -205,7 +203,7 @@ class _Walk:
 
     def outline(self, value: Any, marks: set[Hashable]) -> None:
         value = unwrapped(value)
-        cls = type(value)
+        cls: Any = type(value)
         marks.add(cls)
         if cls in ATOMS or id(value) in self._fixed or id(value) in self._outlined:
             return
@@ -224,7 +222,7 @@ class _Walk:
 
 def _opaque(value: Any) -> Hashable:
     if type(value) is Uniform:
-        raise ModelError(f"{CONTINUOUS}, within the call that draws it")
+        raise ModelError("a continuous draw is kept for a later step; keep only what it decides")
     if is_real_generator(value):
         raise ModelError(RESEEDED)
     if type(value).__module__.startswith("pe_gym."):

@@ -56,7 +56,7 @@ def _actions_of(env: Env) -> range:
     space = getattr(env, "action_space", None)
     if not isinstance(space, spaces.Discrete):
         raise ModelError(
-            f"its action_space is {space}; it must be Discrete, so wrap the env to number its actions"
+            f"its action_space is {space}; it must be Discrete, so number the actions in a wrapper"
         )
     return range(int(space.start), int(space.start + space.n))
 

@@ -1,9 +1,10 @@
 """Prepares an env for replay, and leaves it afterwards exactly as it was."""
 
 import io
+import os
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from copy import deepcopy
 from dataclasses import dataclass
 from threading import RLock
@@ -74,6 +75,9 @@ def sandboxed(
         _bypass_bystanders(layers, undo)
         if env.unwrapped.render_mode == "human":
             undo.enter_context(patched(env.unwrapped, "render_mode", None))
+        undo.enter_context(
+            redirect_stdout(undo.enter_context(open(os.devnull, "w", encoding="utf-8")))
+        )
         inventory = Inventory(layers)
         undo.callback(inventory.put_back)
         if "arrays" in guards:
@@ -86,6 +90,7 @@ def sandboxed(
                 vars(item).setdefault("_np_random", None)
         inventory.new_slots()
         substitutes = {}
+        substitute: Any
         for slot, value in inventory.found.items():
             if slot.label.endswith("._np_random") and slot.get() is None:
                 substitute = entropy.generator

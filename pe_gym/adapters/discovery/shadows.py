@@ -210,8 +210,9 @@ def _define_operators() -> None:
         setattr(Shadow, f"__{name}__", lazy(getattr(operator, f"__{name}__")))
         setattr(Shadow, f"__i{name}__", lazy(getattr(operator, f"__i{name}__")))
         setattr(Shadow, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
-    for name, operation in {"neg": operator.neg, "abs": abs, "round": round}.items():
-        setattr(Shadow, f"__{name}__", lazy(operation))
+    unary: list[Any] = [operator.neg, abs, round]
+    for operation in unary:
+        setattr(Shadow, f"__{operation.__name__}__", lazy(operation))
     for name in ("lt", "le", "gt", "ge", "eq", "ne"):
         setattr(Shadow, f"__{name}__", reading(getattr(operator, name)))
         setattr(Count, f"__{name}__", comparing(getattr(operator, name)))

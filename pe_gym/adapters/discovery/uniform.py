@@ -14,11 +14,24 @@ from pe_gym.arrays import EPSILON
 
 CONTINUOUS = (
     "a continuous draw is used as a number, so there is no finite list of outcomes; "
-    "a uniform draw may only be scaled, rounded or compared with thresholds"
+    "a uniform draw may be scaled, rounded and compared with thresholds, but not given to float()"
 )
 
 # Thresholds this close differ by rounding alone, as 0.7 + 0.2 + 0.1 does from 1.
 _SLIVER = 8 * EPSILON
+
+_UFUNCS: dict[np.ufunc, tuple[str, str]] = {
+    np.less: ("__lt__", "__gt__"),
+    np.less_equal: ("__lt__", "__gt__"),
+    np.greater: ("__gt__", "__lt__"),
+    np.greater_equal: ("__gt__", "__lt__"),
+    np.add: ("__add__", "__radd__"),
+    np.subtract: ("__sub__", "__rsub__"),
+    np.multiply: ("__mul__", "__rmul__"),
+    np.divide: ("__truediv__", "__rtruediv__"),
+    np.floor: ("__floor__", ""),
+    np.ceil: ("__ceil__", ""),
+}
 
 
 class Interval:
@@ -29,8 +42,10 @@ class Interval:
 
     def split(self, points: Iterable[float]) -> float:
         """Narrows to one side of every point, and returns the middle of what is left."""
-        edges, top = [self.low], self.high * (1 - _SLIVER)
-        for point in sorted(points):
+        points = sorted(points)
+        # A running total of n chances can fall short of 1 by n roundings.
+        edges, top = [self.low], min(self.high * (1 - _SLIVER), 1 - len(points) * EPSILON)
+        for point in points:
             if edges[-1] * (1 + _SLIVER) < point < top:
                 edges.append(point)
         if len(edges) > 1:
@@ -45,7 +60,6 @@ class Uniform:
     """``offset + scale * u``. Values made from one draw share its interval."""
 
     __slots__ = ("_interval", "_offset", "_scale")
-    __array_ufunc__ = None  # so that NumPy leaves `array > draw` to this class
 
     def __init__(self, interval: Interval, scale: float = 1.0, offset: float = 0.0) -> None:
         self._interval, self._scale, self._offset = interval, scale, offset
@@ -100,6 +114,23 @@ class Uniform:
             return int(math.floor(self + 0.5))  # noqa: RUF046
         return round(float(round(self * 10**digits) / 10**digits), digits)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        """NumPy sends ``array > draw`` and ``np.floor(draw)`` here."""
+        if method != "__call__" or options or ufunc not in _UFUNCS:
+            self._refuse()
+        plain = (
+            x.item() if isinstance(x, np.generic | np.ndarray) and not x.ndim else x
+            for x in operands
+        )
+        first, *others = plain
+        forward, reflected = _UFUNCS[ufunc]
+        result = (
+            getattr(self, forward)(*others) if first is self else getattr(self, reflected)(first)
+        )
+        if type(result) is int:
+            return np.float64(result)
+        return np.bool_(result) if type(result) is bool else result
+
     def _refuse(self, *_: Any) -> NoReturn:
         self._interval.chooser.refuse(CONTINUOUS)
 
@@ -123,6 +154,9 @@ class Uniform:
         return Uniform(self._interval, scale, offset) if scale else offset
 
     def _compare(self, other: Any, holds: Callable[[Any, Any], Any]) -> Any:
+        if type(other) is Uniform and other._interval is self._interval:  # as searchsorted does
+            return holds(self._mapped(self._scale - other._scale, self._offset), other._offset)
+        points: Any
         if isinstance(other, np.ndarray | list | tuple):
             points = (np.asarray(other, np.float64) - self._offset) / self._scale
             middle = self._interval.split(set(points.ravel().tolist()))

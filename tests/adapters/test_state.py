@@ -1,0 +1,307 @@
+"""Whatever affects behaviour is kept as state, wherever it is held, and nothing else is."""
+
+import copy
+import itertools
+import pickle
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.wrappers import TimeLimit
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scripted_envs import Walk, rewards_along, setting
+
+from pe_gym import ModelError, discover, from_env
+
+PLAIN = discover(Walk()).P
+THERE_AND_BACK = [1, 1, 0, 0, 1, 1, 1]
+
+
+def count_visit(env):
+    env.visits[env.cell] += 1
+
+
+def count_with_get(env):
+    env.visits[env.cell] = env.visits.get(env.cell, 0) + 1
+
+
+def count_in_helper(env):
+    env.helper.calls += 1
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        Walk(lambda env: env.trail.append(env.cell), setting(trail=lambda _: [])),
+        Walk(lambda env: env.trail.append((env.steps, env.cell)), trail=deque(maxlen=50)),
+        Walk(lambda env: env.log["cells"].append(env.cell), log={"cells": []}),
+        Walk(count_visit, visits=np.zeros(4)),
+        Walk(count_visit, visits=np.zeros(10_000)),
+        Walk(count_visit, visits=defaultdict(int)),
+        Walk(count_with_get, visits={}),
+        Walk(count_in_helper, helper=SimpleNamespace(calls=0)),
+        Walk(setting(total=lambda env: 0.9 * env.total + env.steps), total=0.0),
+        Walk(begin=setting(episodes=lambda env: env.episodes + 1), episodes=0),
+        Walk(setting(odd=lambda env: env.steps % 2 == 1, early=lambda env: env.steps < 3)),
+        Walk(
+            lambda env: -1 if env.colour else -1.0, setting(colour=lambda e: e.np_random.choice(3))
+        ),
+        Walk(lambda env: print("at", env.cell)),
+    ],
+)
+def test_what_makes_no_difference_adds_no_states(env, capsys):
+    model = discover(env)
+    assert model.P == PLAIN
+    assert model.notes == ()
+    assert capsys.readouterr().out == ""
+
+
+def prize(read, write):
+    """Cell 2 pays 5 once an episode, by a flag that `read` and `write` keep somewhere."""
+
+    def after(env):
+        if env.cell == 2 and not read(env):
+            write(env, 1)
+            return 5
+        return 0
+
+    return {"after": after, "begin": lambda env: write(env, 0)}
+
+
+def in_item(key, holder):
+    def write(env, value):
+        holder(env)[key] = value
+
+    return prize(lambda env: holder(env)[key], write)
+
+
+def in_attribute(holder):
+    return prize(lambda env: holder(env).taken, lambda env, v: setattr(holder(env), "taken", v))
+
+
+def in_closure():
+    taken = 0
+
+    def write(_, value):
+        nonlocal taken
+        taken = value
+
+    return prize(lambda _: taken, write)
+
+
+def in_global(_, value):
+    global TAKEN
+    TAKEN = value
+
+
+def through_alias():
+    def write(env, value):
+        if not value:
+            env.shown = env.written = [0]
+        env.written[0] = value
+
+    return prize(lambda env: env.shown[0], write)
+
+
+@dataclass(slots=True)
+class Slotted:
+    taken: int = 0
+
+
+class Shared(Walk):
+    taken = 0
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        Walk(**in_attribute(lambda env: env)),
+        Walk(**in_attribute(lambda env: env.box), box=SimpleNamespace()),
+        Walk(**in_attribute(lambda env: env.boxes[0]), boxes=[Slotted()]),
+        Shared(**in_attribute(type)),
+        Walk(**in_item(0, lambda env: env.box), box=[0]),
+        Walk(**in_item(0, lambda env: env.box), box=np.zeros(1)),
+        Walk(**in_item(0, lambda env: env.box), box=np.zeros(5000)),
+        Walk(**in_item(0, lambda env: env.box[7]), box={n: [0, 0] for n in range(300)}),
+        Walk(**in_closure()),
+        Walk(**prize(lambda _: TAKEN, in_global)),
+        Walk(**through_alias()),
+        Walk(**prize(lambda e: e.at is not None, lambda e, v: setattr(e, "at", v or None))),
+        Walk(**prize(lambda e: e.at[0] is not None, lambda e, v: setattr(e, "at", [v or None]))),
+        Walk(
+            **prize(lambda e: len(e.bag), lambda e, v: e.bag.add(1) if v else e.bag.clear()),
+            bag=set(),
+        ),
+    ],
+)
+def test_a_hidden_flag_is_kept_wherever_it_lives(env):
+    model = discover(env)
+    assert rewards_along(model, THERE_AND_BACK) == [0, 5, 0, 0, 0, 0, 0]
+    assert model.has_hidden_state
+    assert model.n_states == 6
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 12), st.integers(1, 4), st.lists(st.integers(0, 1), min_size=20, max_size=20))
+def test_a_counter_that_sets_the_reward_gives_a_finite_model(threshold, period, actions):
+    def wall(env):
+        env.cell = min(env.cell, 2)
+        return (env.steps > threshold) + 10 * (env.steps % period == 0)
+
+    env = Walk(wall)
+    model = discover(env)
+    env.reset()
+    assert rewards_along(model, actions) == [env.step(action)[1] for action in actions]
+    assert (model.notes, model.time_limit) == ((), None)
+
+
+def test_a_counter_that_matters_only_late_is_still_found():
+    model = discover(TimeLimit(Walk(lambda env: env.steps == 300), 10))
+    assert rewards_along(model, [0] * 302)[-4:] == [0, 1, 0, 0]
+
+
+def count_down(env):
+    env.left -= 1
+    env.late = not env.left
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        Walk(setting(late=lambda env: env.steps >= 10_000)),
+        Walk(setting(late=lambda env: env.steps == 10_000)),
+        Walk(setting(late=lambda env: 10_000 - env.steps <= 0 and env.cell != 3)),
+        Walk(count_down, setting(left=lambda _: 10_000)),
+        TimeLimit(Walk(setting(late=lambda env: env.steps > 9_999.5)), 20_000),
+        gym.wrappers.TransformReward(TimeLimit(Walk(), 10_000), float),
+    ],
+)
+def test_an_envs_own_truncation_becomes_the_time_limit(env):
+    model = discover(env)
+    assert (model.P, model.time_limit, model.notes) == (PLAIN, 10_000, ())
+
+
+def pay_by_the_clock(env):
+    env.late = env.steps >= 6
+    return -env.steps
+
+
+@pytest.mark.parametrize("env", [Walk(pay_by_the_clock), TimeLimit(Walk(lambda e: -e.steps), 6)])
+def test_an_endless_counter_is_followed_to_the_time_limit(env):
+    model = discover(env, max_states=200)
+    assert rewards_along(model, [0] * 7) == [-1, -2, -3, -4, -5, -6, 0]
+    assert model.time_limit == 6
+    assert "stops at step 6" in model.notes[0]
+
+
+def test_a_penalty_for_running_out_of_time_is_kept():
+    def after(env):
+        env.late = env.steps >= 4
+        return -10 if env.late else -1
+
+    assert rewards_along(discover(Walk(after)), [0] * 4) == [-1, -1, -1, -10]
+
+
+def choose_once(env):
+    if env.goal is None:
+        env.goal = env.np_random.integers(2)
+
+
+def move_the_start(env):
+    env.here += 1
+    return min(env.here[0], 3)
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        (Walk(setting(late=lambda env: env.cell == 2)), "no fixed step"),
+        (Walk(lambda env: env.steps), r"max_states = 300 states \(Walk.steps takes"),
+        (Walk(lambda e: e.n > 20, setting(n=lambda e: e.n + 1), n=0), r"across episodes \(Walk.n"),
+        (Walk(lambda env: env.goal, choose_once, goal=None), "across episodes"),
+        (
+            Walk(prize(lambda e: e.taken, lambda e, v: setattr(e, "taken", v))["after"], taken=0),
+            "across",
+        ),
+        (Walk(move_the_start, setting(here=lambda e: e.origin), origin=np.zeros(1)), "across"),
+        (Walk(lambda env: next(env.winds), winds=itertools.cycle([0, 0, 1])), "iterator"),
+        (Walk(lambda env: next(env.winds), setting(winds=lambda _: iter(range(9)))), "iterator"),
+        (Walk(lambda env: np.ones(2)), "vector of 2"),
+        (Walk(lambda env: np.nan), "must be finite"),
+        (Walk(lambda env: 1 / (env.cell - 2)), "observation 1, with action 1, it raised ZeroDiv"),
+        (Walk(observation_space=gym.spaces.Discrete(3)), "observation 3, which is not in"),
+        (Walk(action_space=gym.spaces.Box(0, 1)), "must be Discrete"),
+    ],
+)
+def test_what_is_no_finite_mdp_is_refused_with_its_cause(env, cause):
+    with pytest.raises(ModelError, match=cause):
+        discover(env, max_states=300)
+
+
+def test_naming_the_state_sets_aside_what_is_looked_at_to_no_effect():
+    def after(env):
+        env.trail.append(env.cell)
+        env.caption = f"{len(env.trail)} cells in {env.steps} steps"
+        env.late = env.steps >= 50
+
+    env = Walk(after, setting(trail=lambda _: []))
+    with pytest.raises(ModelError, match="state="):
+        discover(env, max_states=100)
+    model = discover(env, state=["cell"])
+    assert (model.P, model.time_limit) == (PLAIN, 50)
+
+
+@pytest.mark.parametrize(
+    ("env", "state", "cause"),
+    [
+        (Walk(**in_attribute(lambda env: env)), ["cell"], "leaves out something"),
+        (Walk(lambda env: env.steps > 40), ["cell"], "Walk.steps changes the outcome"),
+        (Walk(), ["cel"], "names 'cel'.*Walk.cell"),
+        (Walk(), 3, "list of attribute names"),
+    ],
+)
+def test_a_wrongly_named_state_is_refused(env, state, cause):
+    with pytest.raises(ModelError, match=cause):
+        discover(env, state=state)
+
+
+@pytest.mark.parametrize(
+    ("space", "show", "first"),
+    [
+        (gym.spaces.Discrete(4, start=-2), lambda c: c - 2, -2),
+        (gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2), lambda c: divmod(c, 2), (0, 0)),
+        (gym.spaces.MultiDiscrete([2, 2]), lambda c: np.array(divmod(c, 2)), (0, 0)),
+        (gym.spaces.Box(0, 3, (1,), int), lambda c: np.array([c]), (0,)),
+        (gym.spaces.Dict(at=gym.spaces.Discrete(4)), lambda c: {"at": c}, (("at", 0),)),
+    ],
+)
+def test_observations_of_any_finite_space_become_keys(space, show, first):
+    model = from_env(gym.wrappers.TransformObservation(Walk(), show, space))
+    assert (model.P, model.observations[0]) == (PLAIN, first)
+    assert model.position_of(show(2)) == 2
+
+
+@pytest.mark.parametrize("reward", [lambda env: 0, lambda env: env.np_random.normal()])
+def test_the_env_is_left_as_it_was_even_when_refused(reward):
+    env = Walk(trail=[], grid=np.zeros(5000), table=[[n] for n in range(300)])
+    env.reset(seed=1)
+    env.step(1)
+    before, objects = pickle.dumps(copy.copy(vars(env))), dict(vars(env))
+
+    class Meddling(gym.RewardWrapper):
+        def reward(self, _):
+            env.trail.append(env.cell)
+            env.made_later = True
+            return reward(env) if env.cell == 3 else 0
+
+    try:
+        assert discover(Meddling(env)).n_states == 4
+    except ModelError as error:
+        assert "normal" in str(error)
+    assert pickle.dumps(copy.copy(vars(env))) == before
+    assert all(vars(env)[name] is value for name, value in objects.items())
+    assert env.grid.flags.writeable
