@@ -50,7 +50,10 @@ def value_chart(
     if ax.get_legend_handles_labels()[0]:
         ax.legend()
     finish(
-        ax, "\n".join(filter(None, (title, readings.caption))), "", "action value" if q else "value"
+        ax,
+        "\n".join(filter(None, (title, readings.caption))),
+        "",
+        "action value" if q else readings.quantity,
     )
     _label_observations(foot, model)
     return picture_of(figure)

@@ -66,6 +66,10 @@ def brief(value: float, figures: int = 4) -> str:
     return text.replace("-", "−")
 
 
+def heading(name: str | None, gamma: float) -> str:
+    return " · ".join(filter(None, (name, f"γ = {gamma:.15g}")))
+
+
 def _exponent(size: float) -> int:
     return math.floor(math.log10(size))
 

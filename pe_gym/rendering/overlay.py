@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from pe_gym.adapters import as_model
 from pe_gym.exact.policies import resolve_policy
-from pe_gym.exact.result import Evaluation
 from pe_gym.model import Model, action_probabilities
 from pe_gym.rendering.board import Board
 from pe_gym.rendering.canvas import pixels_of
@@ -50,7 +50,7 @@ def render(
     even where there is a map.
     """
     if result is None:
-        if not isinstance(source, Evaluation):
+        if not isinstance(getattr(source, "model", None), Model) or isinstance(source, gym.Env):
             raise ValueError("there is nothing to draw; call render(env, result_or_values)")
         source, result = source.model, source
     if path is not None:

@@ -28,7 +28,7 @@ class Picture:
     """An observation's cell as ``(left, top, width, height)``, or None if it has none."""
 
     def save(self, path: FilePath) -> None:
-        write_bytes(path, self._encoded(image_format(path)))
+        write_bytes(path, self.encoded(image_format(path)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.pixels, dtype, copy=copy)
@@ -37,9 +37,9 @@ class Picture:
         return f"<Picture, {self.pixels.shape[1]} by {self.pixels.shape[0]} pixels>"
 
     def _repr_png_(self) -> bytes:
-        return self._encoded("PNG")
+        return self.encoded("PNG")
 
-    def _encoded(self, form: str) -> bytes:
+    def encoded(self, form: str) -> bytes:
         buffer = io.BytesIO()
         Image.fromarray(self.pixels).save(buffer, form, quality=95)
         return buffer.getvalue()
@@ -62,4 +62,4 @@ def write_bytes(path: FilePath, data: bytes) -> None:
 
 def image_tag(data: bytes, kind: str) -> str:
     source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return f'<img src="{source}" alt="values" style="max-width:100%;max-height:40em">'
+    return f'<img src="{source}" alt="values" style="max-width:100%;max-height:40em"/>'

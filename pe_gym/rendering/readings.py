@@ -2,17 +2,19 @@
 
 import reprlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Mask
+from pe_gym.exact.forecasting import Forecast
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.solution import Solution
 from pe_gym.exact.summary import rounded_up
 from pe_gym.model import Model
-from pe_gym.rendering.digits import brief
+from pe_gym.rendering.digits import brief, heading
+from pe_gym.sampling import Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Readings:
     noise: float = 0.0
     """Magnitudes up to this are the solver's rounding."""
     caption: str = ""
+    quantity: str = "value"
 
 
 def acting(model: Model) -> Mask:
@@ -60,6 +63,11 @@ def offered_actions(model: Model) -> Mask:
 def readings_of(model: Model, shown: Any, *, with_q: bool = True) -> Readings:
     if isinstance(shown, Evaluation):
         return _of_evaluation(model, shown, with_q)
+    if isinstance(shown, Forecast):
+        visits = _of_numbers(model, shown.observation_visits).values
+        return Readings(visits, caption="expected visits in an episode", quantity="visits")
+    if isinstance(shown, Estimate):
+        return _of_estimate(model, shown)
     if isinstance(shown, Mapping):
         return _of_numbers(model, _listed(model, shown))
     values = getattr(shown, "values", shown)
@@ -81,7 +89,7 @@ def _of_evaluation(model: Model, result: Evaluation, with_q: bool) -> Readings:
         and (ours.tiles != theirs.tiles).any()
     ):
         raise ValueError("the result belongs to another map; pass the env that it came from")
-    arrows, facts = result.observation_probabilities, [f"γ = {result.gamma:.10g}"]
+    arrows, facts = result.observation_probabilities, [heading(None, result.gamma)]
     if isinstance(result, Solution):
         # An action counts as tied only if it is optimal in every state behind the observation.
         tied = per_observation(model, result.optimal_actions.astype(np.float64)) > 1 - 1e-9
@@ -98,6 +106,16 @@ def _of_evaluation(model: Model, result: Evaluation, with_q: bool) -> Readings:
         facts.append(f"error up to {rounded_up(result.error_bound)}")
     q = result.observation_q if with_q else None
     return Readings(values, q, arrows, noise, " · ".join(facts))
+
+
+def _of_estimate(model: Model, estimate: Estimate) -> Readings:
+    values = estimate.values[: len(model.distinct_observations)]
+    if estimate.model is None:  # its observations are then in the order that they were seen
+        values = _listed(model, dict(zip(estimate.observations, estimate.values, strict=True)))
+    caption = (
+        f"{heading(estimate.estimator.title, estimate.gamma)} · {len(estimate.episodes):,} episodes"
+    )
+    return replace(_of_numbers(model, values), caption=caption)
 
 
 def _above_noise(value: float, noise: float) -> str:

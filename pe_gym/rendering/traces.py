@@ -15,6 +15,7 @@ from pe_gym.exact.policies import resolve_policy
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.sweeping import Sweep, sweeps
 from pe_gym.model import action_probabilities
+from pe_gym.rendering.digits import heading
 from pe_gym.rendering.readings import Readings, readings_of
 
 MAX_SWEEPS = 1_000_000
@@ -29,7 +30,7 @@ class Problem:
         self.probabilities = action_probabilities(model, resolve_policy(model, policy, gamma))
         self.exact = evaluate(model, self.probabilities, gamma=gamma)
         self.gamma = self.exact.gamma
-        self.title = " · ".join(filter(None, (model.name, f"γ = {self.gamma:.10g}")))
+        self.title = heading(model.name, self.gamma)
         self.readings = readings_of(model, self.exact)
         self.largest = self.error(np.zeros(model.n_states))
 

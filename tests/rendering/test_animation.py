@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
@@ -17,7 +19,7 @@ def test_backward_sweeps_finish_at_once_while_two_arrays_take_three(tmp_path):
 
     # A corridor's two boards are stacked, with the in-place one below.
     middle = (len(frames[0]) + 38) // 2
-    moved = [(a != b).any(axis=(1, 2)) for a, b in zip(frames, frames[1:], strict=False)]
+    moved = [(a != b).any(axis=(1, 2)) for a, b in pairwise(frames)]
     assert [rows[:middle].any() for rows in moved] == [True, True, True]
     assert [rows[middle:].any() for rows in moved] == [True, False, False]
 
