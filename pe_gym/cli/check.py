@@ -44,7 +44,7 @@ def check(
     loader = partial(defined_in, path, name, default=name)
     report = check_loaded(loader, name, kind=kind, timeout=timeout)
     if as_json:
-        print_json(report)
+        print_json(vars(report) | {"bugs": report.bugs})
     else:
         print(report)
     if not report.passed:

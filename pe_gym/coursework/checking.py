@@ -28,6 +28,7 @@ from pe_gym.limits import checked_positive
 
 DEFAULT_TIMEOUT = 10.0
 _LONGEST_TIMEOUT = 86_400
+_LOADING_ALLOWANCE = 3  # importing a large library can take longer than any call
 _TIMEOUT_ONCE_FAILED = 2.0  # the verdict is settled by then, and only the diagnosis can gain
 
 # Shares of the largest value. A function with no theta parameter may have a coarse one of its own.
@@ -61,9 +62,10 @@ def check_loaded(
     """Checks the function that ``loader`` returns. Loading too happens in the other process."""
     if kind not in (None, *KINDS):
         raise ValueError(f"kind is {kind!r}; it must be one of {', '.join(KINDS)}")
-    with StudentProcess(min(checked_positive("timeout", timeout), _LONGEST_TIMEOUT)) as process:
+    timeout = min(checked_positive("timeout", timeout), _LONGEST_TIMEOUT)
+    with StudentProcess() as process:
         try:
-            loaded = process.ask("load", loader)
+            loaded = process.ask("load", loader, timeout=_LOADING_ALLOWANCE * timeout)
         except (PicklingError, TypeError, ValueError) as error:
             loaded = {"detail": f"it uses an object that cannot go to another process: {error}"}
         if "required" not in loaded:
@@ -72,7 +74,7 @@ def check_loaded(
             signature = read_signature(name, loaded["required"], kind)
         except UnknownSignature as error:
             return _refused(name, "unknown_signature", str(error))
-        return _Examination(process, signature).report(name)
+        return _Examination(process, signature, timeout).report(name)
 
 
 def _refused(name: str, bug: str, detail: str) -> CheckReport:
@@ -80,7 +82,8 @@ def _refused(name: str, bug: str, detail: str) -> CheckReport:
 
 
 class _Examination:
-    def __init__(self, process: StudentProcess, signature: Signature) -> None:
+    def __init__(self, process: StudentProcess, signature: Signature, timeout: float) -> None:
+        self._timeout = timeout
         self._process, self._signature, self._kind = process, signature, signature.kind
         self._tolerance = _TOLERANCE if signature.takes("theta") else _TOLERANCE_WITHOUT_THETA
         self._form, probed = self._probe()
@@ -90,7 +93,7 @@ class _Examination:
             if any(map(_is_fatal, self._replies.values())):
                 break
             if not all(self._is_right(*answered) for answered in self._answers().items()):
-                process.timeout = min(process.timeout, _TIMEOUT_ONCE_FAILED)
+                self._timeout = min(timeout, _TIMEOUT_ONCE_FAILED)
             self._replies[case] = self._call(case, self._form)
 
     def report(self, name: str) -> CheckReport:
@@ -128,13 +131,15 @@ class _Examination:
         """The form of policy that the function takes, and its reply to the first case."""
         if not self._signature.takes("policy"):
             return None, self._call(PROBE, None)
-        replies = {}
+        replies, progress = {}, {}
         for form in POLICY_FORMS:
             reply = replies[form] = self._call(PROBE, form)
             answers = "result" in reply and read_answers({PROBE: reply["result"]}, self._kind)
             if _is_fatal(reply) or (answers and self._is_right(PROBE, answers[PROBE])):
                 return form, reply
-        return max(replies.items(), key=lambda tried: _progress(tried[1]))
+            progress[form] = bool(answers), *_progress(reply)
+        furthest = max(progress, key=progress.__getitem__)
+        return furthest, replies[furthest]
 
     def _cases_to_run(self) -> list[Case]:
         if self._kind == EVALUATION:
@@ -146,7 +151,8 @@ class _Examination:
         return "probabilities" in (self._form or "")
 
     def _call(self, case: Case, form: str | None) -> Reply:
-        return self._process.ask("call", self._signature.arguments(case, form), len(case.P))
+        arguments = self._signature.arguments(case, form)
+        return self._process.ask("call", arguments, len(case.P), timeout=self._timeout)
 
     def _is_right(self, case: Case, answer: Answer) -> bool:
         return answer.fits(right_answer(case, self._kind), self._tolerance)

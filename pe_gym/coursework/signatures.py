@@ -91,9 +91,7 @@ def read_signature(name: str, required: Mapping[str, bool], kind: str | None) ->
     known = {p: _ROLES[key] for p in required if (key := p.lower().replace("_", "")) in _ROLES}
     if strays := [p for p in required if required[p] and p not in known]:
         raise UnknownSignature(f"there is nothing to pass for {', '.join(strays)}")
-    kind = kind or _kind(
-        name.lower(), set(known.values()), {known[p] for p in known if required[p]}
-    )
+    kind = kind or _kind(name, set(known.values()), {known[p] for p in known if required[p]})
     essential = {"gamma", {EVALUATION: "policy", IMPROVEMENT: "V"}.get(kind, "gamma")}
     if missing := essential - set(known.values()):
         raise UnknownSignature(f"it has no parameter for {' or '.join(sorted(missing))}")
@@ -106,6 +104,7 @@ def read_signature(name: str, required: Mapping[str, bool], kind: str | None) ->
 
 
 def _kind(name: str, roles: set[str], required_roles: set[str]) -> str:
+    name = name.lower().replace("iterative", "")
     if "eval" in name:
         return EVALUATION
     if "iter" in name and "value" in name:

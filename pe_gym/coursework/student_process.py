@@ -22,8 +22,7 @@ _GRACE_SECONDS = 1.0
 
 
 class StudentProcess:
-    def __init__(self, timeout: float) -> None:
-        self.timeout = timeout
+    def __init__(self) -> None:
         self._replies: SimpleQueue[bytes] = SimpleQueue()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "pe_gym.coursework.worker"],
@@ -50,16 +49,16 @@ class StudentProcess:
         with suppress(OSError):
             self._requests.close()
 
-    def ask(self, verb: str, *arguments: Any) -> Reply:
+    def ask(self, verb: str, *arguments: Any, timeout: float) -> Reply:
         payload = cloudpickle.dumps(arguments)
         if not self._started and "failure" in self._wait(_START_SECONDS):
             raise ChildProcessError(f"{sys.executable} could not be started to run the function")
         self._started = True
         with suppress(OSError):  # a process that has died is reported by the wait
-            pickle.dump((verb, payload, self.timeout), self._requests)
+            pickle.dump((verb, payload, timeout), self._requests)
             self._requests.flush()
         # The worker reports its own timeout, with the line, unless it is stuck inside C code.
-        return self._wait(self.timeout + _GRACE_SECONDS)
+        return self._wait(timeout)
 
     @property
     def _requests(self) -> IO[bytes]:
@@ -74,9 +73,9 @@ class StudentProcess:
 
     def _wait(self, seconds: float) -> Reply:
         try:
-            line = self._replies.get(timeout=seconds)
+            line = self._replies.get(timeout=seconds + _GRACE_SECONDS)
         except Empty:
-            return {"failure": "timed_out", "detail": f"still running after {self.timeout:g} s"}
+            return {"failure": "timed_out", "detail": f"still running after {seconds:g} s"}
         if not line.endswith(b"\n"):
             return {"failure": "crashed", "detail": "the process ended without an answer"}
         reply: Reply = json.loads(line)

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pe_gym.envs.grid_model import GOAL, HOLE, START, Action, Rules, grid_model
 from pe_gym.envs.parameters import chance, count, flag, number
 from pe_gym.envs.table_env import TableEnv
+from pe_gym.errors import ModelError
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import LEFT, RIGHT
 
@@ -42,6 +43,8 @@ class Corridor(TableEnv):
             exits=GOAL + "L",
         )
         left_exit = "L" if count("exits", exits, most=2) == 2 else ""
+        if left_exit_reward and not left_exit:
+            raise ModelError(f"left_exit_reward is {left_exit_reward}, but needs exits=2")
         actions = _left_and_right(back=chance("slip", slip))
         super().__init__(_row(length, left_exit, actions, rules, start), render_mode=render_mode)
 

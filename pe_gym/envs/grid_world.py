@@ -123,5 +123,9 @@ def _check_letters(tiles: NDArray[np.str_], rules: Rules) -> None:
             f"row {row + 1}, column {column + 1} of the map is {str(tiles[row, column])!r}; "
             "use S, G, H, C, #, . or F, or give the letter a meaning in rewards, exits or jumps"
         )
+    # A mistyped letter would otherwise leave its setting silently unused.
+    for letter in sorted(set(named) - {GOAL, HOLE, CLIFF}):
+        if not (tiles == letter).any():
+            raise ModelError(f"the map has no cell {letter!r}, which its settings name; add one")
     if np.isin(tiles, [WALL, CLIFF, *rules.exits]).all():
         raise ModelError("the map has no cell to start on; add an S")

@@ -1,0 +1,291 @@
+import pytest
+
+import pe_gym as pe
+
+pytestmark = [
+    pytest.mark.usefixtures("same_process"),
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # some bugs overflow
+]
+
+SWEEPING = ["evaluate_in_place", "evaluate_two_arrays", "evaluate_callable"]
+IMPROVING = ["improve_actions", "improve_callable", "improve_splitting_ties", "improve_by_search"]
+OPTIMISING = ["policy_iteration", "policy_improvement", "value_iteration"]
+EVALUATING = [
+    *SWEEPING,
+    "evaluate_env",
+    "evaluate_directly",
+    "evaluate_chain",
+    "evaluate_with_dicts",
+]
+
+ZEROS = "V = np.zeros(len(P))"
+BACKUP = "(r + gamma * V[s2] * (not done))"
+ONLY_POLICY = ("return policy, V", "return policy")
+ONLY_VALUES = ("return policy, V", "return V")
+
+
+def in_every_backup(template):
+    """Edits that rewrite each solution's backup, whatever its array is called."""
+    edits = []
+    for array in ("V", "old", "before"):
+        edits += [f"p * (r + gamma * {array}[s2] * (not done))", template.replace("V", array)]
+    return edits
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [(name, "policy_evaluation") for name in EVALUATING]
+    + [(name, "policy_improvement") for name in IMPROVING]
+    + [("policy_iteration",) * 2, ("policy_improvement", "policy_iteration")]
+    + [("value_iteration",) * 2],
+)
+def test_right_solutions_pass(student, name, kind):
+    report = pe.check(student(name))
+    assert (report.passed, report.kind, report.findings) == (True, kind, ())
+    assert report.cases_passed == report.cases > 10
+
+
+@pytest.mark.parametrize(
+    "solution",
+    [
+        ("evaluate_in_place", "for s in range(len(P))", "for s in reversed(range(len(P)))"),
+        ("evaluate_in_place", ZEROS, "V = np.random.default_rng(0).normal(size=len(P))"),
+        ("evaluate_in_place", ZEROS, "V = np.zeros(len(P), np.float32)"),
+        ("evaluate_in_place", ZEROS, "V = [0] * len(P)"),
+        ("evaluate_in_place", "delta < theta", "delta < theta * (1 - gamma) / gamma"),
+        ("evaluate_in_place", "policy, gamma, theta)", "policy, /, *, gamma, theta, **rest)"),
+        ("evaluate_in_place", ", gamma, theta):", ", gamma):", "< theta", "< 1e-3"),
+        ("evaluate_in_place", "enumerate(policy[s])", "enumerate(policy(s))"),
+        (
+            "evaluate_in_place",
+            "chance in enumerate(policy[s])",
+            "chance in [(a, policy(s, a)) for a in P[s]]",
+        ),
+        (
+            "evaluate_in_place",
+            "chance in enumerate(policy[s])",
+            "chance in [(a, policy(a, s)) for a in P[s]]",
+        ),
+        ("evaluate_two_arrays", "np.max(np.abs(V - old)) < tol", "np.allclose(V, old, atol=tol)"),
+        ("evaluate_two_arrays", "np.max(np.abs(V - old))", "np.linalg.norm(V - old)"),
+        ("evaluate_two_arrays", "P[s][policy[s]]", "P[s][policy.get(s)]"),
+        ("evaluate_two_arrays", "            return V\n", "            return V.round(3)\n"),
+        ("evaluate_directly", "env.unwrapped.P", "env.env.P"),
+        ("improve_by_search", "= a, worth", "= [a], worth"),
+        (
+            "improve_by_search",
+            "return policy, False",
+            "return {s: a for s, a in policy.items() if P[s][0] != [(1, s, 0, True)]}",
+        ),
+        (
+            "improve_splitting_ties",
+            "best / best.sum(axis=1, keepdims=True)",
+            "[set(np.flatnonzero(b)) for b in best]",
+        ),
+        (
+            "policy_iteration",
+            "np.zeros(nS, dtype=int)",
+            "np.random.default_rng(0).integers(nA, size=nS)",
+        ),
+        ("policy_iteration", "return V, new", "return [new, V, 3]"),
+        ("policy_iteration", "return V, new", "return {'values': V, 'policy': new}"),
+        ("value_iteration", *ONLY_POLICY),
+        ("value_iteration", *ONLY_VALUES),
+        (
+            "value_iteration",
+            "return policy, V",
+            "return V, np.zeros((1000, len(P))), lambda s: policy[s]",
+        ),
+        ("value_iteration", "return policy, V", "return V, [lookahead(P, V, s, gamma) for s in P]"),
+    ],
+)
+def test_right_variants_pass(student, solution):
+    report = pe.check(student(*solution))
+    assert report.passed, str(report)
+
+
+@pytest.mark.parametrize("name", [*SWEEPING, *IMPROVING[:3], *OPTIMISING])
+@pytest.mark.parametrize(
+    ("bug", "backup"),
+    [
+        ("done_ignored", "p * (r + gamma * V[s2])"),
+        ("final_reward_dropped", "p * (r + gamma * V[s2]) * (not done)"),
+        ("rewards_unweighted", "(r + p * gamma * V[s2] * (not done))"),
+        ("probabilities_ignored", BACKUP),
+        ("reward_discounted", "p * gamma * (r + V[s2] * (not done))"),
+        ("reward_discounted", "p * (r if done else gamma * (r + V[s2]))"),
+        ("gamma_ignored", "p * (r + 0.9 * V[s2] * (not done))"),
+    ],
+)
+def test_a_wrong_backup_is_named(student, name, bug, backup):
+    report = pe.check(student(name, *in_every_backup(backup)))
+    assert report.bugs == [bug]
+    assert not report
+
+
+BY_SUCCESSOR = "{o[1]: o for o in P[s][a]}.values()"
+LAST_STATE = ("delta = max(delta, abs(V[s] - old))", "delta = abs(V[s] - old)")
+
+
+@pytest.mark.parametrize(
+    ("bug", "solution"),
+    [
+        ("done_ignored", ("evaluate_directly", "+= p * (not done)", "+= p")),
+        ("done_ignored", ("evaluate_with_dicts", "r if done else ", "")),
+        ("done_ignored", ("policy_iteration", "old[s2] * (not done)", "old[s2]")),
+        ("done_ignored", ("policy_iteration", "V[s2] * (not done)", "V[s2]")),
+        ("done_ignored", ("value_iteration", "V[s2] * (not done)", "V[s2]", *ONLY_POLICY)),
+        (
+            "done_as_terminal",
+            (
+                "evaluate_two_arrays",
+                "P[s][policy[s]]",
+                "P[s][policy[s]] * "
+                "all(o[1::2] != (s, True) for t in P for a in P[t] for o in P[t][a])",
+            ),
+        ),
+        ("rewards_unweighted", ("evaluate_directly", "+= p * r", "+= r")),
+        ("successor_overwritten", ("evaluate_directly", "s2] += p", "s2] = p")),
+        ("successor_overwritten", ("evaluate_chain", "T[s, s2] +=", "T[s, s2] =")),
+        ("successor_overwritten", ("evaluate_in_place", "in P[s][a]:", f"in {BY_SUCCESSOR}:")),
+        ("successor_overwritten", ("improve_actions", "in P[s][a]:", f"in {BY_SUCCESSOR}:")),
+        ("successor_overwritten", ("value_iteration", "in P[s][a]:", f"in {BY_SUCCESSOR}:")),
+        ("one_outcome", ("evaluate_callable", "V[s] += p", "V[s] = p")),
+        ("one_outcome", ("improve_actions", "q[a] += p", "q[a] = p")),
+        ("one_outcome", ("value_iteration", "in P[s][a]:", "in P[s][a][:1]:")),
+        ("max_for_expectation", ("evaluate_env", "np.dot(policy[s], q)", "max(q)")),
+        ("max_for_expectation", ("evaluate_env", "np.dot(policy[s], q)", "max(policy[s] * q)")),
+        ("max_for_expectation", ("evaluate_two_arrays", "V[s] = sum(p", "V[s] = max(p")),
+        ("policy_ignored", ("evaluate_env", "np.dot(policy[s], q)", "np.mean(q)")),
+        ("policy_ignored", ("evaluate_env", "np.dot(policy[s], q)", "q[np.argmax(policy[s])]")),
+        ("best_not_taken", ("improve_callable", "np.argmax", "np.argmin")),
+        ("best_not_taken", ("value_iteration", " max(lookahead", " np.mean(lookahead")),
+        ("max_from_zero", ("improve_by_search", "-np.inf", "0")),
+        ("max_from_zero", ("value_iteration", " max(lookahead", " max(0, *lookahead")),
+        ("delta_without_abs", ("evaluate_in_place", "abs(V[s] - old)", "V[s] - old")),
+        ("delta_without_abs", ("evaluate_in_place", "abs(V[s] - old)", "old - V[s]")),
+        (
+            "delta_without_abs",
+            ("evaluate_two_arrays", "np.max(np.abs(V - old))", "abs(sum(V - old))"),
+        ),
+        ("delta_without_abs", ("evaluate_callable", "np.abs(before - V)", "before - V")),
+        ("delta_without_abs", ("evaluate_env", "np.abs(new - V).max()", "abs((new - V).max())")),
+        ("delta_without_abs", ("policy_iteration", "np.abs(V - old)", "V - old")),
+        ("delta_without_abs", ("policy_improvement", "abs(V[s] - old)", "V[s] - old")),
+        ("delta_without_abs", ("value_iteration", "abs(V[s] - old)", "V[s] - old")),
+        ("delta_without_abs", ("value_iteration", "abs(V[s] - old)", "V[s] - old", *ONLY_POLICY)),
+        ("delta_last_state", ("evaluate_in_place", *LAST_STATE)),
+        (
+            "delta_last_state",
+            ("evaluate_in_place", *LAST_STATE, "s in range(len(P))", "s in reversed(P)"),
+        ),
+        ("delta_last_state", ("evaluate_two_arrays", "np.abs(V - old)", "abs(V[s] - old[s])")),
+        ("delta_last_state", ("policy_improvement", *LAST_STATE)),
+        ("delta_last_state", ("value_iteration", *LAST_STATE)),
+        ("arrays_aliased", ("evaluate_two_arrays", "old = V.copy()", "old = V")),
+        ("arrays_aliased", ("evaluate_env", "V = new.copy()", "V = new")),
+        (
+            "arrays_aliased",
+            (
+                "evaluate_callable",
+                "if np.max(np.abs(before - V))",
+                "before = V\n        if np.max(np.abs(before - V))",
+            ),
+        ),
+        ("arrays_aliased", ("policy_iteration", "old = V.copy()", "old = V[:]")),
+        ("sweeps_capped", ("evaluate_with_dicts", "range(max_iterations)", "range(100)")),
+        ("integer_array", ("evaluate_in_place", ZEROS, "V = np.array([0] * len(P))")),
+        ("integer_array", ("evaluate_two_arrays", "V = np.zeros(nS)", "V = np.zeros_like(policy)")),
+        ("integer_array", ("evaluate_callable", ZEROS, "V = np.full(len(P), 0)")),
+        ("integer_array", ("policy_iteration", "V = np.zeros(nS)", "V = np.zeros_like(policy)")),
+        ("integer_array", ("value_iteration", ZEROS, "V = np.array([0] * len(P))")),
+        ("wrong_values", ("evaluate_in_place", "r + gamma", "r - gamma")),
+        ("wrong_values", ("evaluate_directly", "(policy * R)", "(np.nan * policy * R)")),
+        ("wrong_policy", ("improve_actions", "    return new", "    return policy")),
+        ("wrong_policy", ("value_iteration", "return policy, V", "return 0 * policy, V")),
+        ("wrong_values", ("policy_iteration", "np.array_equal(new, policy)", "True")),
+        ("unreadable_result", ("evaluate_in_place", "return V\n", "return\n")),
+        ("unreadable_result", ("evaluate_in_place", "return V", "return np.zeros(16)")),
+        (
+            "unreadable_result",
+            ("improve_actions", "np.argmax", "np.max", "policy.copy()", "np.zeros(nS)"),
+        ),
+        ("unreadable_result", ("value_iteration", "np.argmax", "np.max")),
+    ],
+)
+def test_a_bug_is_named(student, bug, solution):
+    report = pe.check(student(*solution))
+    assert report.bugs == [bug], str(report)
+    assert not report.passed
+
+
+@pytest.mark.parametrize("name", ["evaluate_in_place", "value_iteration"])
+@pytest.mark.parametrize(
+    ("bug", "edit"),
+    [("delta_last_state", LAST_STATE), ("reward_discounted", ("(r + gamma * V", "gamma * (r + V"))],
+)
+def test_two_bugs_are_both_named(student, name, bug, edit):
+    report = pe.check(student(name, *edit, " * (not done)", ""))
+    assert report.bugs == ["done_ignored", bug]
+
+
+def test_the_example_is_the_smallest_and_reproduces_the_failure(student):
+    function = student("evaluate_two_arrays", " * (not done)", "")
+    (finding,) = pe.check(function).findings
+    example = finding.example
+    assert len(example.P) == 2
+    assert (finding.expected, finding.found) == ({"values": [2, 0]}, {"values": [4, 0]})
+    again = function(example.P, 2, 2, example.policy, example.gamma, 1e-9)
+    assert again == pytest.approx(finding.found["values"])
+    assert "state  expected value  found value" in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("evaluate_in_place", "an (S, A) array of probabilities"),
+        ("evaluate_two_arrays", "an action for each state"),
+        ("evaluate_callable", "a function from state to action"),
+        ("evaluate_with_dicts", "a dict of dicts of probabilities"),
+    ],
+)
+def test_the_form_of_policy_is_found_even_if_the_function_raises(student, name, form):
+    assert pe.check(student(name)).policy_form == form
+    report = pe.check(student(name, "gamma * ", "gama * "))
+    assert (report.bugs, report.policy_form) == (["raised"], form)
+    assert "NameError" in report.findings[0].detail
+    assert "(line " in report.findings[0].detail
+
+
+@pytest.mark.parametrize(
+    ("function", "detail"),
+    [
+        (lambda P, policy, gamma, colour: 0, "nothing to pass for colour"),
+        (lambda P, policy: 0, "no parameter for gamma"),
+        (lambda policy, gamma: 0, "no parameter for P or env"),
+    ],
+)
+def test_an_unknown_signature_is_explained(function, detail):
+    report = pe.check(function)
+    assert report.bugs == ["unknown_signature"]
+    assert detail in str(report)
+
+
+def test_kind_overrides_the_name(student):
+    function = student("value_iteration")
+    function.__name__ = "evaluate_best"
+    assert pe.check(function).bugs == ["unknown_signature"]
+    assert pe.check(function, kind="value_iteration").passed
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "message"),
+    [
+        (3, {}, "takes a function"),
+        (len, {"kind": "td"}, "kind is"),
+        (len, {"timeout": 0}, "timeout"),
+    ],
+)
+def test_bad_arguments_are_refused(function, options, message):
+    with pytest.raises(ValueError, match=message):
+        pe.check(function, **options)
