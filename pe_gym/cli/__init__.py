@@ -13,6 +13,10 @@ from pe_gym.cli.failures import explained_failures
 # Each verb is the function of that name in the module of that name. Help lists them in this order.
 VERBS = [
     "evaluate",
+    "forecast",
+    "rollout",
+    "compare",
+    "estimate",
     "view",
     "check",
     "envs",

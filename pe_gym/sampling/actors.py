@@ -127,6 +127,13 @@ def direct_actor(policy: Any, positions: Positions, seen: Any, actions: Any) -> 
     return ask
 
 
+def numbered(seen: Any) -> Sequence[Hashable]:
+    """Every observation of a ``Discrete`` space, and none of any other."""
+    if isinstance(seen, spaces.Discrete):
+        return range(int(seen.start), int(seen.start + seen.n))
+    return ()
+
+
 def blank_model(observations: Sequence[Hashable], seen: Any, actions: Any) -> Model:
     """A model in which nothing happens: enough to read and check a policy against."""
     size, n_actions = len(observations), int(actions.n)

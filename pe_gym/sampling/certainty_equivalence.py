@@ -37,7 +37,7 @@ def values_under(
     """The table's values under ``policy``: NaN where they rest on an action never tried."""
     tries = np.zeros(policy.shape)
     np.add.at(tries, (states, actions), counts)
-    shares = counts / tries[states, actions] * policy[states, actions]
+    shares = counts / np.where(tries > 0, tries, 1)[states, actions] * policy[states, actions]
     model = _table(len(policy), states, successors, rewards, done, shares)
     unknown = leading_to(model.outcomes, ((policy > 0) & (tries == 0)).any(axis=1))
     return np.where(unknown, np.nan, evaluate(model, "uniform", gamma=gamma).values)

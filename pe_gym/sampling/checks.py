@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pe_gym.arrays import Floats
+from pe_gym.arrays import Floats, Ints
 from pe_gym.exact.forecast_endings import ending_namer
 from pe_gym.exact.forecast_moments import Moments
 from pe_gym.exact.forecasting import Forecast
@@ -28,7 +28,9 @@ class Check:
     """None if the check could not be made."""
 
 
-def mean_check(name: str, moments: Moments, draws: Floats, risk: float, slack: float) -> Check:
+def mean_check(
+    name: str, moments: Moments, draws: Floats | Ints, risk: float, slack: float
+) -> Check:
     """``slack`` is the difference that rounding may account for."""
     exact, sampled = moments.mean, float(draws.mean())
     radius = mean_radius(moments, len(draws), risk) + slack

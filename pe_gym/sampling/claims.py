@@ -10,7 +10,7 @@ from pe_gym.errors import ModelError
 from pe_gym.exact.forecast_process import shortest
 from pe_gym.model import Model
 from pe_gym.sampling.actors import Positions
-from pe_gym.sampling.rollouts import limit_of, model_of, spaces_of
+from pe_gym.sampling.rollouts import limit_of, spaces_of
 
 
 def claimed_model(world: Any, model: Any) -> Model:
@@ -19,7 +19,7 @@ def claimed_model(world: Any, model: Any) -> Model:
 
 def _own_model(world: Any) -> Model:
     try:
-        return model_of(world)
+        return as_model(world)
     except ModelError as error:
         raise ModelError(f"{error}. To test a table of your own against it, pass model=") from error
 
@@ -39,7 +39,7 @@ def _fitted(claim: Model, world: Any) -> Model:
             "say what each state shows with model.replace(observations=[...])"
         )
     try:
-        own = model_of(world)
+        own = as_model(world)
     except ModelError:
         claim.required_start("this env's own start cannot be read, so the comparison")
         limit = shortest(claim.time_limit, limit_of(world))
@@ -51,7 +51,7 @@ def _fitted(claim: Model, world: Any) -> Model:
     if claim.start is None and claim.states_are_observations:
         positions, start = Positions(claim.distinct_observations), own.required_start("the env")
         states = np.flatnonzero(start)
-        places = [positions[own.observations[state]] for state in states]
+        places = [positions[own.observations[state]] for state in states.tolist()]
         if positions.others:
             raise ModelError(f"the env can start at {positions.others[0]!r}, which the model lacks")
         details["start"] = np.bincount(places, start[states], claim.n_states)

@@ -15,9 +15,6 @@ from pe_gym.sampling.columns import columns
 from pe_gym.sampling.episodes import Episodes
 from pe_gym.sampling.estimation import Estimate, estimate_with, rms_error
 from pe_gym.sampling.estimators import (
-    IMPORTANCE_METHODS,
-    METHODS,
-    OFF_POLICY_METHODS,
     estimators_for,
 )
 
@@ -74,10 +71,7 @@ def learning_curves(
     By default it uses every method that applies: with ``policy``, the off-policy ones.
     """
     points = checked_count("points", points, most=_MOST_POINTS)
-    if methods is None:
-        on_policy = [method for method in METHODS if method not in IMPORTANCE_METHODS]
-        methods = on_policy if policy is None else OFF_POLICY_METHODS
-    names = [methods] if isinstance(methods, str) else list(methods)
+    names = [methods] if isinstance(methods, str) else methods
     estimators = estimators_for(episodes, gamma, names, policy=policy, alpha=alpha, n=n, lam=lam)
     counts = np.unique(np.geomspace(len(episodes), 1, points).round()).astype(np.int64)
     errors, estimates = {}, {}

@@ -92,7 +92,7 @@ class Episodes(Displayable):
 
     @cached_property
     def steps(self) -> Steps:
-        return Steps(*map(read_only, self.record.steps()))
+        return Steps._make(map(read_only, self.record.steps()))
 
     @property
     def offsets(self) -> Ints:

@@ -1,6 +1,7 @@
 """Each method of estimation, with its settings checked."""
 
 import reprlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -93,7 +94,35 @@ class Estimator:
         return values
 
 
-def checked_name(method: object) -> str:
+def checked_methods(methods: Sequence[str] | None, given: dict[str, Any]) -> list[str]:
+    """The methods' proper names: by default, of all that apply.
+
+    ``given`` holds ``policy``, ``alpha``, ``n`` and ``lam``, or None for those left out.
+    """
+    if methods is None:
+        on_policy = [method for method in METHODS if method not in IMPORTANCE_METHODS]
+        methods = on_policy if given["policy"] is None else OFF_POLICY_METHODS
+    names = list(dict.fromkeys(map(_checked_name, methods or [None])))
+    for option, users in _USED_BY.items():
+        suited = all if option == "policy" else any
+        if given[option] is not None and not suited(name in users for name in names):
+            raise ValueError(f"{option} applies only to {', '.join(users)}; leave it out")
+    if given["policy"] is None and set(names) & set(IMPORTANCE_METHODS):
+        raise PolicyError(
+            "importance sampling estimates another policy than the one that played; "
+            "give it as policy= (or --target-policy)"
+        )
+    alpha, lam = given["alpha"], given["lam"]
+    if alpha is not None and not (isinstance(alpha, Real) and 0 < float(alpha) <= 1):
+        raise ValueError(f"alpha is {alpha!r}; it must be above 0 and at most 1")
+    if lam is not None and not (isinstance(lam, Real) and 0 <= float(lam) <= 1):
+        raise ValueError(f"lam is {lam!r}; it must be a number from 0 to 1")
+    if given["n"] is not None:
+        checked_count("n", given["n"], most=MAX_HORIZON)
+    return names
+
+
+def _checked_name(method: object) -> str:
     name = str(method).lower().replace("-", "_")
     name = _SHORT_NAMES.get(name, name)
     if name not in METHODS:
@@ -104,31 +133,20 @@ def checked_name(method: object) -> str:
 
 
 def estimators_for(
-    episodes: Episodes, gamma: float, methods: list[str], **given: Any
+    episodes: Episodes, gamma: float, methods: Sequence[str] | None, **given: Any
 ) -> list[Estimator]:
-    """``given`` holds ``policy``, ``alpha``, ``n`` and ``lam``; None asks for the default."""
     if not isinstance(episodes, Episodes):
         raise TypeError(f"episodes is {reprlib.repr(episodes)}; it must be what rollout() returns")
-    gamma, methods = checked_gamma(gamma), [checked_name(method) for method in methods]
-    for option, users in _USED_BY.items():
-        suited = all if option == "policy" else any
-        if given[option] is not None and not suited(method in users for method in methods):
-            raise ValueError(f"{option} applies only to {', '.join(users)}; leave it out")
+    gamma, methods = checked_gamma(gamma), checked_methods(methods, given)
     alpha, n, lam, policy = (given[option] for option in ("alpha", "n", "lam", "policy"))
-    if alpha is not None and not (isinstance(alpha, Real) and 0 < float(alpha) <= 1):
-        raise ValueError(f"alpha is {alpha!r}; it must be above 0 and at most 1")
-    if lam is not None and not (isinstance(lam, Real) and 0 <= float(lam) <= 1):
-        raise ValueError(f"lam is {lam!r}; it must be a number from 0 to 1")
     settings = (
         gamma,
         None if alpha is None else float(alpha),
-        4 if n is None else checked_count("n", n, most=MAX_HORIZON),
+        4 if n is None else int(n),
         0.8 if lam is None else float(lam),
     )
     weighing = any(method in IMPORTANCE_METHODS for method in methods)
     if policy is None:
-        if weighing:
-            raise PolicyError("importance sampling estimates another policy; give it as policy=")
         return [Estimator(method, *settings) for method in methods]
     other, probabilities = other_policy(episodes, policy, gamma)
     if probabilities is None and "certainty_equivalence" in methods:

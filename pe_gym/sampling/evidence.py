@@ -69,11 +69,10 @@ def weigh(model: Model, tally: Tally, risk: float) -> Evidence:
     # Half the risk goes to one bet on all actions at once, which finds a slight error that many
     # share. The other half is divided among single actions, tried or not.
     enough = math.log(len(_TILTS) / (risk / 2))
-    impossible = (tally.expected == 0) & (tally.observed > 0)
     conclusive = by_pair >= enough + math.log(int(model.available.sum()) + 1)
-    if impossible.any():
+    if tally.ruled_out.any():
         # An episode that has left the model has no chances from then on, so name only these.
-        by_cell = np.where(impossible, tally.observed, -np.inf)
+        by_cell = tally.ruled_out.astype(np.float64)
         by_pair = np.maximum.reduceat(by_cell, firsts)
         conclusive = by_pair > 0
     refuted = bool(conclusive.any() or pooled >= enough)
@@ -105,7 +104,9 @@ def _contradiction(
             f"{'ended at' if done else 'went on to'} {reprlib.repr(successor)} "
             f"with reward {reward:.7g}"
         )
-    claim = f"gives that a chance of {expected / tries:.3g}" if expected else "rules that out"
+    claim = f"gives that a chance of {expected / tries:.3g}"
+    if ruled_out := tally.ruled_out[cell]:
+        claim = "rules that out" if ruled_out == observed else f"rules out {ruled_out:,} of them"
     text = f"{event} in {observed:,} of {tries:,} tries ({observed / tries:.3g}); the model {claim}"
     return Contradiction(
         observation, number, successor, reward, done, tries, observed, expected, conclusive, text

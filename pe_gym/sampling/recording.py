@@ -18,6 +18,9 @@ from pe_gym.sampling.episodes import Totals
 from pe_gym.sampling.simulation import too_long
 from pe_gym.sampling.steps import Steps, blank_steps, check_stored
 
+# A run that will outgrow the limit is refused early, but never for a few long episodes.
+_STEPS_TO_PROJECT_FROM, _EPISODES_OF_DOUBT = 20_000, 30
+
 LONGEST_EPISODE = MAX_HORIZON // 10
 """With no time limit, an env gets this many steps to end: some seconds of waiting."""
 
@@ -25,7 +28,8 @@ LONGEST_EPISODE = MAX_HORIZON // 10
 class Recording:
     """Takes finished episodes. Without ``keep_steps``, only their returns at ``gamma`` and 1."""
 
-    def __init__(self, positions: Positions, gamma: float, keep_steps: bool) -> None:
+    def __init__(self, positions: Positions, episodes: int, gamma: float, keep_steps: bool) -> None:
+        self._episodes = episodes
         self.positions, self._keep_steps = positions, keep_steps
         self._returns = {discount: array("d") for discount in (gamma, 1.0) if not keep_steps}
         self._totals = array("q"), array("b"), array("i"), array("d")
@@ -42,7 +46,9 @@ class Recording:
             self._visited.fromlist(visited)
             self._actions.fromlist(actions)
             self._rewards.fromlist(rewards)
-            check_stored(len(self._actions))
+            if (stored := len(self._actions)) > _STEPS_TO_PROJECT_FROM:
+                projected = stored * self._episodes / (len(lengths) + _EPISODES_OF_DOUBT)
+                check_stored(max(stored, projected))
         for gamma, returns in self._returns.items():
             total = 0.0
             for reward in reversed(rewards):

@@ -7,9 +7,10 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import spaces
 
-from pe_gym.adapters import as_model, from_env, make_env, time_limit_of
+from pe_gym.adapters import as_model, make_env, time_limit_of
 from pe_gym.arrays import Floats
-from pe_gym.errors import ModelError, PolicyError
+from pe_gym.errors import ConvergenceError, ModelError, PolicyError
+from pe_gym.exact.forecast_flows import flows_of
 from pe_gym.exact.forecast_process import Process, process_of, shortest
 from pe_gym.limits import MAX_EPISODES, MAX_HORIZON, checked_count, checked_gamma
 from pe_gym.model import Model, TimedPolicy, action_probabilities
@@ -18,12 +19,13 @@ from pe_gym.sampling.actors import (
     blank_model,
     by_observation,
     direct_actor,
+    numbered,
     process_actor,
 )
 from pe_gym.sampling.episodes import Episodes, Record
-from pe_gym.sampling.recording import Recording, play
+from pe_gym.sampling.recording import LONGEST_EPISODE, Recording, play
 from pe_gym.sampling.simulation import Simulation
-from pe_gym.sampling.vector_envs import play_vector, shared_model, shared_time_limit
+from pe_gym.sampling.vector_envs import play_vector, shared_time_limit
 
 _MOST_THREADS = 1024
 
@@ -52,7 +54,7 @@ def rollout(
         threads = checked_count("threads", threads, most=_MOST_THREADS)
     with opened(source) as world:
         try:
-            model = model_of(world)
+            model = as_model(world)
         except ModelError as error:
             if isinstance(policy, str) and policy == "optimal":
                 raise PolicyError(f'the policy "optimal" needs a model, but {error}') from error
@@ -77,12 +79,6 @@ def opened(source: Any) -> Iterator[Any]:
             yield env
     else:
         yield source if hasattr(source, "step") else as_model(source)
-
-
-def model_of(world: Any) -> Model:
-    if isinstance(world, Model):
-        return world
-    return shared_model(world) if isinstance(world, gym.vector.VectorEnv) else from_env(world)
 
 
 def limit_of(env: Any) -> int | None:
@@ -117,7 +113,9 @@ def episodes_of(
         record = Simulation(process, episodes, seed, discount, threads)
     else:
         spaces_of(world)
-        record = Recording(Positions(model.distinct_observations), discount, keep_steps)
+        if process.horizon is None:
+            _require_short(process)
+        record = Recording(Positions(model.distinct_observations), episodes, discount, keep_steps)
         _player(world)(world, process_actor(process), record, episodes, process.horizon, seed)
 
     def probabilities_of(policy: Any) -> Floats:
@@ -125,6 +123,19 @@ def episodes_of(
 
     details = (model.first_action, process.horizon, gamma, seed, model.name)
     return Episodes(record, process, probabilities_of, process.probabilities, *details)
+
+
+def _require_short(process: Process) -> None:
+    """Says at once what an env would take long to show."""
+    try:
+        length = flows_of(process).counts.sum()
+    except ConvergenceError:
+        return  # playing will tell
+    if length > LONGEST_EPISODE:
+        raise PolicyError(
+            f"episodes last {length:.3g} steps on average, and there is no time limit; "
+            "give a horizon"
+        )
 
 
 def _without_model(
@@ -137,10 +148,9 @@ def _without_model(
     keep_steps: bool,
 ) -> Episodes:
     seen, actions = spaces_of(env)
-    numbered = isinstance(seen, spaces.Discrete)
-    positions = Positions(range(int(seen.start), int(seen.start + seen.n)) if numbered else ())
+    positions = Positions(numbered(seen))
     horizon = shortest(horizon, len(policy) if isinstance(policy, TimedPolicy) else None)
-    record = Recording(positions, 1.0 if gamma is None else gamma, keep_steps)
+    record = Recording(positions, episodes, 1.0 if gamma is None else gamma, keep_steps)
     act = direct_actor(policy, positions, seen, actions)
     _player(env)(env, act, record, episodes, horizon, seed)
 

@@ -5,6 +5,7 @@ shared among threads, and steps need not be stored: the same episodes can be pla
 """
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from pe_gym.sampling.steps import Steps, blank_steps
 _STEPS_A_BATCH = 30_000_000  # between batches, progress shows and Ctrl-C is heard
 _EPISODES_A_BATCH = 1 << 20
 _GUESSED_LENGTH = 1_000
+_LONGEST_INTERPRETED = 200_000  # an episode that outlasts this is played again, compiled
 _MOST_STEPS = MAX_UPDATES // 10  # a step costs about ten updates of a sweep
 
 
@@ -78,27 +80,26 @@ class Simulation:
         nothing = np.empty(0, np.int32)
         streams = np.random.PCG64(self._seed)
         played, steps, length = 0, 0, float(horizon or _GUESSED_LENGTH)
+        longest = horizon or _LONGEST_INTERPRETED
         with Progress("playing", total) as progress:
             while played < total:
                 # With no horizon the length is unknown, so batches grow from a single episode.
                 most = _EPISODES_A_BATCH if horizon else min(1 + 30 * played, _EPISODES_A_BATCH)
                 count = min(total - played, most, max(int(_STEPS_A_BATCH / length), 2))
                 batch = slice(played, played + count)
-                finished = _play_episodes.spread(
-                    count,
-                    streams.random_raw(count),
-                    *self._tables,
-                    gamma,
-                    horizon or MAX_HORIZON,
-                    horizon is None,
+                play = partial(
+                    _play_episodes.spread, count, streams.random_raw(count), *self._tables, gamma
+                )
+                outputs = (
                     *(result[batch] for result in results),
                     nothing if offsets is None else offsets[batch],
                     nothing if made is None else made,
-                    work=count * length,
-                    threads=self._threads,
                 )
-                if not all(finished):
-                    raise too_long(MAX_HORIZON)
+                run = partial(play, work=count * length, threads=self._threads)
+                while not all(run(longest, horizon is None, *outputs)):
+                    if longest == MAX_HORIZON:
+                        raise too_long(MAX_HORIZON)
+                    longest, run = MAX_HORIZON, partial(run, work=max(count * length, MAX_HORIZON))
                 played, steps = played + count, steps + int(results[1][batch].sum())
                 length = steps / played
                 if steps >= _STEPS_A_BATCH / 2 and length * total > _MOST_STEPS:

@@ -24,7 +24,7 @@ class Steps(NamedTuple):
 
     def first(self, episodes: int) -> "Steps":
         end = self.offsets[episodes]
-        return Steps(self.offsets[: episodes + 1], *(column[:end] for column in self[1:]))
+        return Steps._make([self.offsets[: episodes + 1], *(column[:end] for column in self[1:])])
 
     def times(self) -> Ints:
         """Each step's number within its episode."""
@@ -52,6 +52,6 @@ def blank_steps(lengths: Ints, terminated: Mask) -> Steps:
 def check_stored(steps: float) -> None:
     if steps > MAX_STORED_STEPS:
         raise ValueError(
-            f"keeping {steps:,.0f} steps is over the limit of {MAX_STORED_STEPS:,}; ask for fewer "
+            f"keeping about {steps:,.0f} steps is over the limit of {MAX_STORED_STEPS:,}; ask for fewer "
             "episodes or a shorter horizon, or only for returns with rollout(keep_steps=False)"
         )

@@ -30,6 +30,8 @@ class Tally(NamedTuple):
     done: Mask
     observed: Ints
     expected: Floats
+    ruled_out: Ints
+    """How many of the observed had no chance at all."""
 
 
 def tally(model: Model, steps: Steps, seen: Sequence[Hashable]) -> Tally:
@@ -53,7 +55,8 @@ def tally(model: Model, steps: Steps, seen: Sequence[Hashable]) -> Tally:
         (played, successors, steps.rewards, steps.done),
         np.broadcast_arrays(-1, begun, 0.0, False),
     )
-    pairs, targets, rewards, done = (np.concatenate(column) for column in zip(*blocks, strict=True))
+    columns: list[Any] = [np.concatenate(column) for column in zip(*blocks, strict=True)]
+    pairs, targets, rewards, done = columns
     cells, examples = distinct_rows(pairs + 1, targets, _reward_classes(rewards), done)
     of_entry, of_start, of_step, of_first = np.split(
         cells, np.cumsum([len(block[0]) for block in blocks[:-1]])
@@ -63,10 +66,12 @@ def tally(model: Model, steps: Steps, seen: Sequence[Hashable]) -> Tally:
     if np.bincount(index).max() == 1:
         tries = np.bincount(played)[blocks[0][0]]
         expected += np.bincount(of_entry, tries * outcomes.probabilities, len(examples))
+        ruled_out = observed * (expected == 0)
     else:
-        _expect_hidden(model, outcomes, steps, begun, of_entry, of_step, expected)
-    columns = (column[examples] for column in (pairs, targets, rewards, done))
-    return Tally(observations, *columns, observed, expected)  # type: ignore[call-arg, arg-type]
+        ruled_out = np.bincount(of_first, minlength=len(examples)) * (expected == 0)
+        _expect_hidden(model, outcomes, steps, begun, of_entry, of_step, expected, ruled_out)
+    shown = (column[examples] for column in columns)
+    return Tally._make((observations, *shown, observed, expected, ruled_out))
 
 
 def distinct_rows(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
@@ -102,12 +107,13 @@ def _expect_hidden(
     of_entry: Ints,
     of_step: Ints,
     expected: Floats,
+    ruled_out: Ints,
 ) -> None:
     start, size = model.required_start("a comparison"), model.n_states
     starts = np.flatnonzero(start)
     starts = starts[np.argsort(model.observation_index[starts], kind="stable")]
     shown = model.observation_index[starts]
-    entries_a_row = len(of_entry) / max(np.count_nonzero(np.diff(outcomes.offsets)), 1)
+    entries_a_row = len(of_entry) / (1 + np.count_nonzero(np.diff(outcomes.offsets)))
     _filter.for_work(len(of_step) * (1 + entries_a_row))(
         steps.offsets,
         steps.actions,
@@ -121,6 +127,7 @@ def _expect_hidden(
         *(np.empty(size, np.int64) for _ in range(2)),
         *(np.zeros(size) for _ in range(2)),
         expected,
+        ruled_out,
     )
 
 
@@ -143,6 +150,7 @@ def _filter(
     belief: Floats,
     weights: Floats,
     expected: Floats,
+    ruled_out: Ints,
 ) -> None:
     """Adds up each outcome's chance given all that its episode had shown, by Bayes' rule.
 
@@ -171,6 +179,8 @@ def _filter(
                             next_possible[next_count] = successors[entry]
                             next_count += 1
                         weights[successors[entry]] += chance
+            if count and not next_count:
+                ruled_out[cell_of_step[step]] += 1
             count = next_count
         for i in range(count):
             weights[next_possible[i]] = 0.0

@@ -15,6 +15,7 @@ from pe_gym.exact.evaluation import evaluate
 from pe_gym.exact.forecast_flows import flows_of
 from pe_gym.exact.forecast_process import Process
 from pe_gym.limits import MAX_HORIZON
+from pe_gym.model import Model
 from pe_gym.sampling.certainty_equivalence import values_of_counts, values_under
 from pe_gym.sampling.estimators import TD_METHODS, Estimator
 
@@ -39,9 +40,10 @@ def target_of(process: Process, estimator: Estimator) -> tuple[Floats, str]:
     markov = process.schedule is None and np.bincount(index, acting).max() == 1
     if method == "certainty_equivalence" and estimator.other is not None:
         complete = complete and not (played.chosen & ~process.taken)[acting].any()
+    limit: Floats
     if markov and played.schedule is None and complete and (bootstraps or process.horizon is None):
         values = evaluate(model, played.probabilities, gamma=gamma).values
-        limit, name = np.bincount(index[acting], values[acting], size), TEXTBOOK
+        limit, name = _totals(model, np.where(acting, values, 0.0)), TEXTBOOK
     elif bootstraps:
         limit, name = _fixed_point(process, estimator, counts), "the method's own fixed point"
     else:
@@ -51,13 +53,20 @@ def target_of(process: Process, estimator: Estimator) -> tuple[Floats, str]:
     return np.where(visited, limit, np.nan), name
 
 
+def _totals(model: Model, by_state: Floats) -> Floats:
+    """The sum over the states behind each observation."""
+    size = len(model.distinct_observations)
+    return np.bincount(model.observation_index, by_state, size).astype(np.float64)
+
+
 def _fixed_point(process: Process, estimator: Estimator, counts: Floats) -> Floats:
     model, moves, gamma = process.model, process.moves, estimator.gamma
     index, size = model.observation_index, len(model.distinct_observations)
     seen = (index[process.origins], index[moves.successors], moves.rewards, moves.done, counts)
     if estimator.other_probabilities is not None:
-        columns = (column[counts > 0] for column in (process.pairs % model.n_actions, *seen))
-        return values_under(estimator.other_probabilities, *columns, gamma)  # type: ignore[call-arg, arg-type]
+        return values_under(
+            estimator.other_probabilities, process.pairs % model.n_actions, *seen, gamma
+        )
     one_step = values_of_counts(size, *seen, gamma)
     if estimator.method in ("td0", "certainty_equivalence"):
         return one_step
@@ -66,7 +75,7 @@ def _fixed_point(process: Process, estimator: Estimator, counts: Floats) -> Floa
     depth = min(estimator.n, len(presence)) if estimator.method == "n_step" else 1
     lam = estimator.lam if estimator.method == "td_lambda" else 0.0
     _require_affordable(process, len(presence), 30 * depth)
-    visits = np.bincount(index, presence.sum(axis=0), size)
+    visits = _totals(model, presence.sum(axis=0))
 
     def expected_update(values: Floats, paid: float) -> Floats:
         """The mean of the method's target over the visits to each observation."""
@@ -77,7 +86,7 @@ def _fixed_point(process: Process, estimator: Estimator, counts: Floats) -> Floa
             later = np.hstack([(1 - lam) * guess + lam * returns[:, :1], returns[:, :-1]])
             returns = paid * rewards[:, None] + gamma * (matrix @ later)
             totals += presence[t] * returns[:, -1]
-        return np.bincount(index, totals, size) / np.where(visits > 0, visits, 1)
+        return _totals(model, totals) / np.where(visits > 0, visits, 1)
 
     return _solved(expected_update, size)
 
@@ -88,7 +97,7 @@ def _solved(update: Callable[[Floats, float], Floats], size: int) -> Floats:
     def shortfall(values: Any) -> Any:
         return values - update(values, 0.0)
 
-    operator: Any = LinearOperator((size, size), shortfall, dtype=np.float64)  # type: ignore[call-overload]
+    operator: Any = LinearOperator((size, size), shortfall, dtype=np.float64)
     values, failed = gmres(
         operator, update(np.zeros(size), 1.0), rtol=1e-11, restart=200, maxiter=3
     )
@@ -114,8 +123,8 @@ def _mean_returns(process: Process, played: Process, gamma: float, every_visit: 
         if t < len(to_go):
             to_go[t] = later
     if every_visit:
-        totals = np.bincount(index, (presence * to_go).sum(axis=0), size)
-        weights = np.bincount(index, presence.sum(axis=0), size)
+        totals = _totals(model, (presence * to_go).sum(axis=0))
+        weights = _totals(model, presence.sum(axis=0))
     else:
         totals, weights = np.zeros(size), np.zeros(size)
         for t, states, arriving in _first_visits(process, presence):

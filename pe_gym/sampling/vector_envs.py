@@ -1,52 +1,29 @@
-"""Vector envs: the model that their copies share, and episodes played on them."""
+"""Episodes played on a vector env, in any autoreset mode."""
 
 from bisect import bisect
-from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import iterate
 
-from pe_gym.adapters import from_env, time_limit_of
+from pe_gym.adapters import time_limit_of
+from pe_gym.adapters.vectors import copies_in
 from pe_gym.errors import ModelError
-from pe_gym.model import Model
 from pe_gym.progress import Progress
 from pe_gym.sampling.actors import Actor
 from pe_gym.sampling.recording import LONGEST_EPISODE, Recording, locator, policy_dice
 from pe_gym.sampling.simulation import too_long
 
 
-def shared_model(env: Any) -> Model:
-    """The one model behind every copy, or a ``ModelError``."""
-    layer = env
-    while type(layer) is gym.wrappers.vector.RecordEpisodeStatistics:
-        layer = layer.env
-    models = map(from_env, _copies(layer))
-    if (model := next(models, None)) is None:
-        raise ModelError(f"the copies behind {type(layer).__name__} cannot be read exactly")
-    for other in models:
-        pairs = zip((*model.outcomes, model.start), (*other.outcomes, other.start), strict=True)
-        if other.time_limit != model.time_limit or not all(np.array_equal(*p) for p in pairs):  # type: ignore[arg-type]
-            raise ModelError("the copies in this vector env differ, so they have no one model")
-    return model
-
-
 def shared_time_limit(env: Any) -> int | None:
-    limits = set(map(time_limit_of, _copies(env.unwrapped)))
+    """The time limit of every copy, if they can be seen and have the same one."""
+    try:
+        with copies_in(env.unwrapped) as copies:
+            limits = set(map(time_limit_of, copies))
+    except ModelError:
+        return None
     return limits.pop() if len(limits) == 1 else None
-
-
-def _copies(env: Any) -> Iterator[Any]:
-    if isinstance(env, gym.vector.SyncVectorEnv):
-        yield from env.envs
-    elif isinstance(env, gym.vector.AsyncVectorEnv):
-        # The real copies live in other processes.
-        for make in env.env_fns:
-            with closing(make()) as copy:
-                yield copy
 
 
 @dataclass
@@ -102,7 +79,7 @@ def play_vector(
                 slot = slots[i]
                 if slot.visited:
                     replaced = over[i] and mode == "SameStep"
-                    slot.visited.append(locate(info["final_obs"][i] if replaced else observation))
+                    slot.visited.append(locate(_final(info, i) if replaced else observation))
                     slot.rewards.append(rewards[i])
                     if over[i] or len(slot.actions) == horizon:
                         recording.add(slot.visited, slot.actions, slot.rewards, terminated[i])
@@ -115,3 +92,8 @@ def play_vector(
             starting = fresh if mode == "NextStep" else over
             if any(starting):
                 begin(observations, starting)
+
+
+def _final(info: Any, copy: int) -> Any:
+    """The last observation of an episode whose env has already been reset."""
+    return info[copy]["final_obs"] if isinstance(info, list) else info["final_obs"][copy]
