@@ -53,6 +53,8 @@ def _cliff_tile(_letter: str, row: int, column: int, size: Size) -> Surface:
 
 
 def _taxi_tile(_letter: str, row: int, column: int, size: Size) -> Surface:
+    # A stand's paint would show through the tint as a false value, so it colours a badge instead.
+    row, column = (2, 2) if (row, column) in TAXI_STANDS else (row, column)
     tile = _piece(_taxi_map, 5, 5, row, column, size).copy()
     pygame.draw.rect(tile, RULE, tile.get_rect(), 1)  # older artwork has no grid
     return tile

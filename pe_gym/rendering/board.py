@@ -43,7 +43,7 @@ class Board:
         down = math.ceil(count / self._across)
         labels = max((lettering(str(row), 15).get_width() for row in layout.row_labels), default=-8)
         self._left = min(labels, 120) + 8 + 28 * bool(layout.row_title) + 6 * (count > 1)
-        self._top = 28 * bool(layout.panel_titles)
+        self._top = 30 * bool(layout.panel_titles)
         below = 24 * bool(layout.column_labels) + 26 * bool(layout.column_title)
         width = (room[0] - self._across * (self._left + _GAP) + _GAP) / self._across / self.columns
         height = (room[1] - down * (self._top + below + _GAP // 2)) / down / self.rows
@@ -141,7 +141,8 @@ class Board:
     def _label(self, surface: Surface, panel: int) -> None:
         layout, box = self.layout, self.panel_box(panel)
         for title in layout.panel_titles[self.panels[panel] :][:1]:
-            write(surface, str(title), (box.centerx, box.top - 14), 18, width=box.width)
+            size = 18 if box.width < 500 else 22
+            write(surface, str(title), (box.centerx, box.top - 16), size, width=box.width)
         step = math.ceil(18 * self.rows / box.height)
         for row, label in list(enumerate(layout.row_labels[: self.rows]))[::step]:
             at = (box.left - 7, self.cell_box(panel, row, 0).centery)

@@ -88,6 +88,10 @@ class ColourScale:
             first = math.ceil(math.log10(self.floor) + 0.3 * (self.low <= 0 <= self.high))
             last = math.floor(math.log10(max(-self.low, self.high)) + 1e-9)
             powers = [10.0**power for power in range(last, first - 1, -1 - (last - first) // 8)]
+            if last - first < 2:
+                powers = [
+                    step * 10.0**power for power in range(first - 1, last + 1) for step in (1, 2, 5)
+                ]
             marks = [0, *powers, *(-power for power in powers)]
         low, high = self.low - 1e-12 * abs(self.low), self.high + 1e-12 * abs(self.high)
         return sorted(mark for mark in marks if low <= mark <= high)

@@ -16,6 +16,7 @@ class Digits:
     decimals: int
     noise: float = 0.0
     """Magnitudes up to this cannot be told from zero."""
+    keeps_small: bool = True
 
     @classmethod
     def suiting(cls, values: Floats, noise: float = 0.0) -> Self:
@@ -28,7 +29,12 @@ class Digits:
             decimals += 1  # a few large values must not cost the usual ones their digits
         if spread > max(2 * noise, 1e-9 * largest):
             decimals = min(max(decimals, 1 - _exponent(spread)), decimals + 3)
-        return cls(max(decimals, 0), noise)
+        # The few values that lie where the sign changes are small by accident.
+        crossing = (
+            finite.min() < 0 < finite.max()
+            and np.mean(np.abs(finite) < 10.0 ** (1 - decimals)) < 0.05
+        )
+        return cls(max(decimals, 0), noise, keeps_small=not crossing)
 
     def covering(self, values: Floats) -> Self:
         """Whole numbers may suit where sweeps end, but not the values on the way."""
@@ -47,7 +53,8 @@ class Digits:
             return "0"
         if size >= 1e7:
             return _scientific(value, 2)
-        if size >= 0.999 * 10.0 ** ((self.decimals > 2) - self.decimals) and self.decimals <= 5:
+        visible = size >= 0.999 * 10.0 ** ((self.decimals > 2) - self.decimals)
+        if (visible or not self.keeps_small) and self.decimals <= 5:
             return f"{value:.{self.decimals}f}"
         if size >= 1e-3:
             return f"{value:.{max(self.decimals, 1 - _exponent(size))}f}"

@@ -34,6 +34,8 @@ def paint_values(board: Board, readings: Readings, scale: ColourScale, digits: D
     colours = scale.colours(readings.values)
     if board.has_tiles:
         _fill_cells(surface, board, readings, colours.tolist(), digits)
+        if readings.arrows is not None and board.model.n_actions == 2 and not any(board.moves):
+            _draw_frontier(surface, board, readings.arrows)
     else:
         pixels = pixels_of(surface)
         for panel, cells in enumerate(board.cells):
@@ -138,7 +140,7 @@ def _fill_cells(
         surface.blit(tint, cell)
         above = cell.copy()
         if numbered:
-            above.height -= round(size * 1.15 + height * 0.04)
+            above.height -= round(size * 1.15 + height * 0.06)
             y = above.bottom + size * 0.5 if with_policy else cell.centery
             write(surface, digits(readings.values[position]), (cell.centerx, y), size, ink)
         if readings.arrows is not None and with_policy:
@@ -156,7 +158,7 @@ def _draw_policy(surface: Surface, board: Board, chances: Floats, area: Rect, in
         surface.blit(glyph, glyph.get_rect(center=(area.centerx, area.centery + area.height // 24)))
     if not named or area.width < 28:
         return
-    size = max(SMALLEST_TEXT, min(round(area.height * 0.62), 14 + area.height // 14))
+    size = max(SMALLEST_TEXT, min(round(area.height * 0.62), 11 + area.height // 11))
     if pointed:
         initials = " ".join(name[:1] for name in list(named)[:3])
         at = (area.right - 3, area.top + 1)
@@ -169,6 +171,19 @@ def _draw_policy(surface: Surface, board: Board, chances: Floats, area: Rect, in
         text = f"1 of {len(named)}"
     at = (area.centerx, area.centery + (area.height // 8 if area.height > 24 else 0))
     write(surface, text, at, size, ink, bold=True, width=room)
+
+
+def _draw_frontier(surface: Surface, board: Board, chances: Floats) -> None:
+    """The line between the regions of two actions, as in the textbook's Blackjack figure."""
+    choice, valued = np.sign(chances[:, 1] - chances[:, 0])[board.cells], board.valued
+    sideways = (np.diff(choice, axis=2) != 0) & valued[..., 1:] & valued[..., :-1]
+    downwards = (np.diff(choice, axis=1) != 0) & valued[:, 1:] & valued[:, :-1]
+    for place in np.argwhere(sideways).tolist():
+        cell = board.cell_box(*place)
+        pygame.draw.rect(surface, INK, (cell.right - 2, cell.top - 2, 4, cell.height + 4))
+    for place in np.argwhere(downwards).tolist():
+        cell = board.cell_box(*place)
+        pygame.draw.rect(surface, INK, (cell.left - 2, cell.bottom - 2, cell.width + 4, 4))
 
 
 def _size_for(labels: set[str], size: int, width: float, bold: bool = False) -> int:

@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import Any, Final
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,7 +21,11 @@ from pe_gym.rendering.traces import MAX_SWEEPS, METHODS, Problem, method_name
 from pe_gym.sampling import Comparison, Episodes, LearningCurves
 
 _BINS = 50
-_MEASURES: Final = (("true error", "-"), ("largest change Δ", ":"), ("error bound", "--"))
+_MEASURES: dict[str, Literal["-", ":", "--"]] = {
+    "true error": "-",
+    "largest change Δ": ":",
+    "error bound": "--",
+}
 
 
 def plot_convergence(
@@ -54,10 +58,12 @@ def plot_convergence(
         width = max(1.2, 3.2 - len(handles))
         look: dict[str, Any] = {"color": colour, "linewidth": width, "markersize": 2.6 * width}
         look["marker"] = "o" * (len(table) <= 30)
-        for (measure, style), column in zip(_MEASURES, table.T, strict=True):
+        for (measure, style), column in zip(_MEASURES.items(), table.T, strict=True):
             ax.plot(numbers, column, linestyle=style, label=f"{name}: {measure}", **look)
         handles.append(Line2D([], [], color=colour, linewidth=5, label=name))
-    handles += [Line2D([], [], color="k", linestyle=style, label=name) for name, style in _MEASURES]
+    handles += [
+        Line2D([], [], color="k", linestyle=style, label=name) for name, style in _MEASURES.items()
+    ]
     # Sweeps can end exactly, and a log axis has no place for the zero that results.
     sizes = np.concatenate([table.ravel() for table in tables])
     if sizes.min() > 1e-13 * problem.largest:

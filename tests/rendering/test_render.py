@@ -181,6 +181,8 @@ def test_blackjack_is_two_tables():
     assert soft[1] == hard[1] and abs(soft[0] - hard[0]) > 10 * hard[2]
     won, lost = colour(picture, (20, 5, 0)), colour(picture, (19, 5, 0))
     assert won[0] > won[2] and lost[0] < lost[2]
+    frontier = [total for total in range(13, 22) if cell(picture, (total, 5, 0))[-1].max() < 50]
+    assert frontier == [20]
 
 
 def test_an_env_can_declare_its_layout():

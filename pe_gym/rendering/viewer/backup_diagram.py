@@ -51,7 +51,7 @@ def draw_backup(surface: Surface, area: Rect, backup: Backup, held: float) -> No
         node = (tree.left + _ACTION * tree.width, y + pitch * height / 2)
         _draw_branch(surface, root, node, branch)
         if branch.chance:
-            leaves = sorted(branch.leaves, key=lambda leaf: -leaf.probability)
+            leaves = sorted(branch.leaves, key=lambda leaf: -round(leaf.probability, 12))
             shown = leaves if len(leaves) <= height else leaves[: height - 1]
             top = node[1] - pitch * (min(len(leaves), height) - 1) / 2
             for row, leaf in enumerate(shown):

@@ -19,6 +19,9 @@ _TOO_SLOW = "Sweeps cannot converge here in any useful time; X shows the exact v
 
 
 class Lesson:
+    _index: int
+    """Which of the remembered sweeps is on show."""
+
     def __init__(self, problem: Problem, method: str, order: str, seed: int | None) -> None:
         if not isinstance(order, str) or order not in ORDERS:
             raise ValueError(f"order is {order!r}; the viewer takes 'forward' or 'backward'")
@@ -149,5 +152,5 @@ class Lesson:
         self._sweeps = self.problem.sweeps(self.method, self.order, initial=values)
         room = max(2, _REMEMBERED_VALUES // len(values))
         self._history = deque([Sweep(0, values, np.nan, np.inf)], room)
-        self._index: int = 0
+        self._index = 0
         self.showing_exact = False

@@ -26,7 +26,7 @@ class Screen:
         self.showing_q = False
         self._boards: dict[tuple[tuple[int, int], int], Board] = {}
         layout = lesson.model.layout
-        self._cells = None if layout is None or len(layout.cells) <= 2 else layout.cells
+        self._cells = None if layout is None or len(layout.cells) == 1 else layout.cells
 
     def position_at(self, point: tuple[int, int]) -> int | None:
         return self.board.position_at((point[0] - _MARGIN, point[1] - _HEAD))
@@ -75,7 +75,7 @@ class Screen:
             write(surface, "No episode acts in this cell.", side.topleft, 18, anchor="topleft")
 
     def _fit_board(self, room: tuple[int, int], focus: int) -> None:
-        """Of many panels, only the one that holds the focus is shown."""
+        """Of several panels, only the one that holds the focus is shown."""
         panel = 0
         if self._cells is not None:
             holding = np.flatnonzero((self._cells == focus).any(axis=(1, 2)))
