@@ -105,7 +105,7 @@ class _Examination:
             findings += [self._finding(bug, case, answers[case]) for bug, case in named]
         if results and not answers:
             case = next(iter(results))
-            returned = f"it returned {reprlib.repr(results[case])}"
+            returned = f"for {len(case.P)} states it returned {reprlib.repr(results[case])}"
             findings.append(self._finding("unreadable_result", case, detail=returned))
         if unanswered := [case for case in self._replies if case not in results]:
             case = min(unanswered, key=lambda case: case.size)
@@ -116,9 +116,15 @@ class _Examination:
             # Many wrong backups diverge on a loop, and that is no second bug.
             if bug != "timed_out" or not wrong:
                 findings.append(self._finding(bug, case, detail=detail))
-        right = len(answers) - len(wrong)
         return CheckReport(
-            name, not findings, self._kind, self._form, len(self._cases), right, tuple(findings)
+            name,
+            passed=not findings,
+            kind=self._kind,
+            policy_form=self._form,
+            cases=len(self._cases),
+            cases_passed=len(answers) - len(wrong),
+            findings=tuple(findings),
+            checked=next((tuple(_fields(answers[case], case)) for case in answers), ()),
         )
 
     def _results(self) -> dict[Case, Any]:

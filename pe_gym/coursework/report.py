@@ -64,6 +64,8 @@ class CheckReport(Displayable):
     cases: int = 0
     cases_passed: int = 0
     findings: tuple[Finding, ...] = ()
+    checked: tuple[str, ...] = ()
+    """What was found in the function's results: ``"values"``, ``"actions"`` or both."""
 
     @property
     def bugs(self) -> list[str]:
@@ -77,7 +79,10 @@ class CheckReport(Displayable):
         lines = [f"{self.function}: {'PASSED' if self.passed else 'FAILED'}"]
         if self.kind is not None:
             kind = self.kind.replace("_", " ")
-            lines.append(f"Checked as {kind}: {self.cases_passed} of {self.cases} cases right.")
+            parts = f" ({' and '.join(self.checked)})" * bool(self.checked)
+            lines.append(
+                f"Checked as {kind}{parts}: {self.cases_passed} of {self.cases} cases right."
+            )
         if self.policy_form is not None:
             lines.append(f"The policy was passed as {self.policy_form}.")
         return "\n\n".join(["\n".join(lines), *(f"Bug: {finding}" for finding in self.findings)])

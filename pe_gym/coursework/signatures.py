@@ -26,6 +26,7 @@ POLICY_FORMS: dict[str, Callable[[Floats], Any]] = {
         s: dict(enumerate(row)) for s, row in enumerate(chances.tolist())
     },
     "a dict from state to action": lambda chances: dict(enumerate(chances.argmax(axis=1).tolist())),
+    "a list of actions": lambda chances: chances.argmax(axis=1).tolist(),
     "a function from state to probabilities": lambda chances: lambda s: chances[s],
     "a function pi(s, a) of probabilities": lambda chances: lambda s, a: chances[s, a],
     "a function pi(a, s) of probabilities": lambda chances: lambda a, s: chances[s, a],

@@ -20,8 +20,9 @@ class CarRental(TableEnv):
     """Sutton & Barto's Example 4.2: Jack moves cars between two lots.
 
     The state is ``first * (max_cars + 1) + second``. Action ``max_move + n`` moves ``n`` cars from
-    the first lot to the second overnight; a lot cannot give more than it has. ``requests`` and
-    ``returns`` are each lot's Poisson means. Episodes start with both lots half full.
+    the first lot to the second overnight; its name, such as ``out2`` or ``in1``, is as the first
+    lot sees it. A lot cannot give more than it has. ``requests`` and ``returns`` are each lot's
+    Poisson means. Episodes start with both lots half full.
     """
 
     def __init__(
@@ -62,9 +63,14 @@ class CarRental(TableEnv):
             model.replace(notes=(_NOTE,)),
             start=max_cars // 2 * (side + 1),
             layout=_lots(side),
-            action_names=[f"{n:+d}" if n else "none" for n in range(-most, most + 1)],
+            action_names=map(_action_name, range(-most, most + 1)),
             render_mode=render_mode,
         )
+
+
+def _action_name(moved: int) -> str:
+    """Words, because a name such as "+1" would be read as the action numbered 1."""
+    return f"out{moved}" if moved > 0 else f"in{-moved}" if moved else "none"
 
 
 def _means(name: str, given: Any) -> list[float]:

@@ -66,7 +66,7 @@ class Queue(TableEnv):
         slow: float = 0.4,
         fast: float = 0.8,
         holding_cost: float = 1.0,
-        fast_cost: float = 5.0,
+        fast_cost: float = 2.0,
         loss_cost: float = 10.0,
         render_mode: str | None = None,
     ) -> None:

@@ -271,6 +271,11 @@ def test_an_unknown_signature_is_explained(function, detail):
     assert detail in str(report)
 
 
+def test_the_report_says_what_was_checked(student):
+    assert pe.check(student("value_iteration")).checked == ("values", "actions")
+    assert "(actions)" in str(pe.check(student("value_iteration", *ONLY_POLICY)))
+
+
 def test_kind_overrides_the_name(student):
     function = student("value_iteration")
     function.__name__ = "evaluate_best"

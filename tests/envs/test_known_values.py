@@ -119,4 +119,4 @@ def test_queue():
     assert P[0][0] == [(0.5, 0, 0, False), (0.5, 1, 0, False)]
     # Full, and serving fast: an arrival is lost only if no job finishes first.
     by_outcome = {(successor, reward): p for p, successor, reward, _ in P[2][1]}
-    assert by_outcome == approx({(2, -7): 0.1 + 0.4, (2, -17): 0.1, (1, -7): 0.4})
+    assert by_outcome == approx({(2, -4): 0.1 + 0.4, (2, -14): 0.1, (1, -4): 0.4})
