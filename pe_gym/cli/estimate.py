@@ -8,9 +8,9 @@ from typer import Option
 from pe_gym import sampling
 from pe_gym.adapters import as_model
 from pe_gym.cli import options
-from pe_gym.cli.inputs import open_policy, open_source
+from pe_gym.cli.inputs import open_source
 from pe_gym.cli.reports import fields_of, print_json, write_image
-from pe_gym.cli.rollout import DEFAULT_EPISODES, EpisodeCount, Simulate, model_for_policies
+from pe_gym.cli.rollout import DEFAULT_EPISODES, EpisodeCount, Simulate, open_playable
 from pe_gym.errors import ConvergenceError, ModelError
 from pe_gym.sampling.estimators import METHODS, checked_methods
 from pe_gym.sampling.rollouts import checked_run
@@ -56,10 +56,9 @@ def estimate(
     names = checked_methods(methods or None, settings)
     env = open_source(source, env_args)
     world = as_model(env) if simulate else env
-    model = model_for_policies(world)
     if target_policy is not None:
-        settings["policy"] = open_policy(target_policy, model)
-    chosen = open_policy(policy, model, q_table, epsilon)
+        settings["policy"] = open_playable(target_policy, world)
+    chosen = open_playable(policy, world, q_table, epsilon)
     played = sampling.rollout(
         world, chosen, episodes=episodes, seed=seed, horizon=horizon, gamma=gamma
     )

@@ -10,7 +10,6 @@ from pe_gym.cli import options
 from pe_gym.cli.inputs import open_policy, open_source
 from pe_gym.cli.reports import fields_of, print_json, write_image
 from pe_gym.errors import ModelError
-from pe_gym.model import Model
 from pe_gym.sampling.actors import blank_model, numbered
 from pe_gym.sampling.rollouts import checked_run, spaces_of
 
@@ -19,6 +18,7 @@ Simulate = Annotated[
     bool, Option("--simulate", help="Play on the env's exact model, which is far faster.")
 ]
 DEFAULT_EPISODES = 1_000
+_ANYWHERE = "any observation"  # stands for those of a space that cannot be listed
 _STEP_FIELDS = ("offsets", "observations", "actions", "rewards", "next_observations", "done")
 
 
@@ -46,7 +46,7 @@ def rollout(
     world = as_model(env) if simulate else env
     result = sampling.rollout(
         world,
-        open_policy(policy, model_for_policies(world), q_table, epsilon),
+        open_playable(policy, world, q_table, epsilon),
         episodes=episodes,
         seed=seed,
         horizon=horizon,
@@ -62,10 +62,14 @@ def rollout(
         print(result)
 
 
-def model_for_policies(world: Any) -> Model:
-    """What to read a policy against: the model, or failing that just the env's spaces."""
+def open_playable(policy: str, world: Any, q_table: bool = False, epsilon: float = 0.0) -> Any:
+    """``open_policy``, but for an env with no model, read against its spaces alone."""
     try:
-        return as_model(world)
+        model = as_model(world)
     except ModelError:
         seen, actions = spaces_of(world)
-        return blank_model(numbered(seen) or [()], seen, actions)
+        model = blank_model(numbered(seen) or [_ANYWHERE], seen, actions)
+    chosen = open_policy(policy, model, q_table, epsilon)
+    if isinstance(chosen, dict) and _ANYWHERE in chosen:
+        return lambda _: chosen[_ANYWHERE]
+    return chosen

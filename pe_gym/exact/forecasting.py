@@ -128,7 +128,7 @@ def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
         truncated=min(flows.truncated, 1.0),
         endless=min(flows.endless, 1.0),
         endings=dict(endings),
-        named_endings=dict(sorted(named.items())),
+        named_endings={name: named[name] for name in sorted(named, key=_naturally)},
         visits=read_only(visits),
         gamma=gamma,
         horizon=process.horizon,
@@ -137,6 +137,11 @@ def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
         lasting=lasting,
         moments=moments,
     )
+
+
+def _naturally(name: str) -> tuple[str, int, str]:
+    """Puts 85 before 410."""
+    return name.rstrip("0123456789"), len(name), name
 
 
 def horizon_row(horizon: int | None, model: Model | None) -> tuple[str, str]:

@@ -29,7 +29,12 @@ class Check:
 
 
 def mean_check(
-    name: str, moments: Moments, draws: Floats | Ints, risk: float, slack: float
+    name: str,
+    moments: Moments,
+    draws: Floats | Ints,
+    risk: float,
+    slack: float,
+    least: float = -math.inf,
 ) -> Check:
     """``slack`` is the difference that rounding may account for."""
     exact, sampled = moments.mean, float(draws.mean())
@@ -37,7 +42,7 @@ def mean_check(
     if not math.isfinite(sampled):
         return Check(name, exact, sampled, (sampled, sampled), False)
     agrees = abs(sampled - exact) <= radius if math.isfinite(radius + exact) else None
-    return Check(name, exact, sampled, (sampled - radius, sampled + radius), agrees)
+    return Check(name, exact, sampled, (max(sampled - radius, least), sampled + radius), agrees)
 
 
 def ending_checks(forecast: Forecast, episodes: Episodes, risk: float) -> list[Check]:

@@ -137,7 +137,9 @@ def _judged(
         mean_check(
             "mean return", forecast.moments, sampled.returns(gamma), _RISKS["return"], slack
         ),
-        mean_check("mean length", lengths, sampled.lengths, _RISKS["length"], 1e-9 * lengths.mean),
+        mean_check(
+            "mean length", lengths, sampled.lengths, _RISKS["length"], 1e-9 * lengths.mean, 0.0
+        ),
         *ending_checks(forecast, sampled, _RISKS["endings"]),
     )
     evidence = weigh(model, tally(model, steps, sampled.distinct_observations), _RISKS["outcomes"])

@@ -1,6 +1,6 @@
 """The result of a rollout."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -48,9 +48,9 @@ class Episodes(Displayable):
     record: Record
     process: Process | None
     """The exact process behind the episodes, where there is a model."""
-    probabilities_of: Callable[[Any], Floats]
-    """A policy's action probabilities at each of ``distinct_observations``."""
+    spaces: tuple[Any, Any] | None
     policy: Any
+    """Where there is no model, the env's two spaces and the policy as it was given."""
     first_action: int
     horizon: int | None
     gamma: float | None

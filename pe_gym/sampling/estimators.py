@@ -102,7 +102,7 @@ def checked_methods(methods: Sequence[str] | None, given: dict[str, Any]) -> lis
     if methods is None:
         on_policy = [method for method in METHODS if method not in IMPORTANCE_METHODS]
         methods = on_policy if given["policy"] is None else OFF_POLICY_METHODS
-    names = list(dict.fromkeys(map(_checked_name, methods or [None])))
+    names = list(dict.fromkeys(map(_checked_name, methods or [""])))
     for option, users in _USED_BY.items():
         suited = all if option == "policy" else any
         if given[option] is not None and not suited(name in users for name in names):

@@ -8,7 +8,9 @@ import numpy as np
 from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.errors import PolicyError
 from pe_gym.exact.forecast_process import Process, process_of
-from pe_gym.sampling.actors import by_observation
+from pe_gym.exact.policies import resolve_policy
+from pe_gym.model import action_probabilities
+from pe_gym.sampling.actors import blank_model, by_observation
 from pe_gym.sampling.episodes import Episodes
 
 
@@ -20,7 +22,7 @@ def other_policy(
     if model is None:
         if isinstance(policy, str) and policy == "optimal":
             raise PolicyError('the policy "optimal" needs a model, and this env has no exact one')
-        return None, episodes.probabilities_of(policy)
+        return None, _without_model(episodes, policy)
     if len(episodes.distinct_observations) > len(model.distinct_observations):
         raise PolicyError("the episodes saw observations that their model lacks; run compare")
     process = process_of(model, policy, gamma, episodes.horizon)
@@ -36,7 +38,7 @@ def importance_ratios(episodes: Episodes, other: Process | None, rows: Floats | 
     steps, process = episodes.steps, episodes.process
     if process is None or other is None:
         assert rows is not None
-        behaviour = episodes.probabilities_of(episodes.policy)
+        behaviour = _without_model(episodes, episodes.policy)
         _require_coverage(episodes, (rows > 0) & (behaviour == 0), np.unique(steps.states))
     elif process.probabilities is None:
         raise PolicyError(
@@ -59,6 +61,14 @@ def importance_ratios(episodes: Episodes, other: Process | None, rows: Floats | 
         chances = schedule[steps.states, steps.times()] == steps.actions
     ratios: Floats = chances / behaviour[steps.states, steps.actions]
     return ratios
+
+
+def _without_model(episodes: Episodes, policy: Any) -> Floats:
+    """The policy's rows by observation. It need not answer where no episode acted."""
+    assert episodes.spaces is not None
+    blank = blank_model(episodes.distinct_observations, *episodes.spaces)
+    idle = np.bincount(episodes.steps.states, minlength=blank.n_states) == 0
+    return action_probabilities(blank.with_terminal(idle), resolve_policy(blank, policy, 1.0))
 
 
 def _require_coverage(episodes: Episodes, missed: Mask, positions: Ints) -> None:

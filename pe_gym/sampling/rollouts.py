@@ -8,16 +8,15 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from pe_gym.adapters import as_model, make_env, time_limit_of
-from pe_gym.arrays import Floats
 from pe_gym.errors import ConvergenceError, ModelError, PolicyError
 from pe_gym.exact.forecast_flows import flows_of
 from pe_gym.exact.forecast_process import Process, process_of, shortest
+from pe_gym.exact.policies import resolve_policy
 from pe_gym.limits import MAX_EPISODES, MAX_HORIZON, checked_count, checked_gamma
-from pe_gym.model import Model, TimedPolicy, action_probabilities
+from pe_gym.model import Model, TimedPolicy
 from pe_gym.sampling.actors import (
     Positions,
     blank_model,
-    by_observation,
     direct_actor,
     numbered,
     process_actor,
@@ -56,11 +55,16 @@ def rollout(
         try:
             model = as_model(world)
         except ModelError as error:
-            if isinstance(policy, str) and policy == "optimal":
-                raise PolicyError(f'the policy "optimal" needs a model, but {error}') from error
-            return _without_model(world, policy, episodes, seed, horizon, gamma, keep_steps)
-        process = process_of(model, policy, gamma, horizon)
-        return episodes_of(world, process, episodes, seed, gamma, keep_steps, threads)
+            reason = str(error)
+        else:
+            process = process_of(model, policy, gamma, horizon)
+            played = episodes_of(world, process, episodes, seed, gamma, keep_steps, threads)
+            if not (unknown := played.distinct_observations[len(model.distinct_observations) :]):
+                return played
+            reason = f"the env showed observation {unknown[0]!r}, which its model lacks"
+        if isinstance(policy, str) and policy == "optimal":
+            raise PolicyError(f'the policy "optimal" needs a model, but {reason}')
+        return _without_model(world, policy, episodes, seed, horizon, gamma, keep_steps)
 
 
 def checked_run(episodes: Any, seed: Any, horizon: Any) -> tuple[int, int | None, int | None]:
@@ -118,11 +122,8 @@ def episodes_of(
         record = Recording(Positions(model.distinct_observations), episodes, discount, keep_steps)
         _player(world)(world, process_actor(process), record, episodes, process.horizon, seed)
 
-    def probabilities_of(policy: Any) -> Floats:
-        return by_observation(model, action_probabilities(model, policy))
-
     details = (model.first_action, process.horizon, gamma, seed, model.name)
-    return Episodes(record, process, probabilities_of, process.probabilities, *details)
+    return Episodes(record, process, None, None, *details)
 
 
 def _require_short(process: Process) -> None:
@@ -148,22 +149,16 @@ def _without_model(
     keep_steps: bool,
 ) -> Episodes:
     seen, actions = spaces_of(env)
+    policy = resolve_policy(blank_model([0], None, actions), policy, 1.0)  # unwraps a solution
     positions = Positions(numbered(seen))
     horizon = shortest(horizon, len(policy) if isinstance(policy, TimedPolicy) else None)
     record = Recording(positions, episodes, 1.0 if gamma is None else gamma, keep_steps)
     act = direct_actor(policy, positions, seen, actions)
     _player(env)(env, act, record, episodes, horizon, seed)
 
-    def probabilities_of(policy: Any) -> Floats:
-        # As in a model, the policy need not answer where episodes only end.
-        blank = blank_model(positions.in_order(), seen, actions)
-        idle = blank.terminal | True
-        idle[record.steps().states] = False
-        return action_probabilities(blank.with_terminal(idle), policy)
-
     name = env.spec.id if env.spec else type(env.unwrapped).__name__
     details = (int(actions.start), shortest(horizon, limit_of(env)), gamma, seed, name)
-    return Episodes(record, None, probabilities_of, policy, *details)
+    return Episodes(record, None, (seen, actions), policy, *details)
 
 
 def _player(env: Any) -> Any:
