@@ -1,6 +1,5 @@
 """Sorts the ways an episode can end into the few kinds that a reader tells apart."""
 
-import reprlib
 from collections.abc import Callable, Hashable
 
 import numpy as np
@@ -9,6 +8,7 @@ from pe_gym.model import Model
 
 _TILES = {"G": "at the goal", "H": "in a hole"}
 _MOST_KINDS = 6
+_LONGEST_NAME = 24
 
 
 def ending_namer(model: Model) -> Callable[[Hashable, float], str]:
@@ -22,8 +22,9 @@ def ending_namer(model: Model) -> Callable[[Hashable, float], str]:
     acting = np.repeat(~model.terminal, np.diff(outcomes.offsets[:: model.n_actions]))
     ends = outcomes.done & acting
     positions = np.unique(model.observation_index[outcomes.successors[ends]]).tolist()
-    if len(unnamed := {known[position] for position in positions} - places.keys()) <= _MOST_KINDS:
-        places.update((key, f"at {reprlib.repr(key)}") for key in unnamed)
+    unnamed = {known[position] for position in positions} - places.keys()
+    if len(unnamed) <= _MOST_KINDS and all(len(repr(key)) <= _LONGEST_NAME for key in unnamed):
+        places.update((key, f"at {key!r}") for key in unnamed)
     paid = np.unique(outcomes.rewards[ends]).tolist()
     rewards = paid if len(paid) <= _MOST_KINDS else []
     otherwise = "ends elsewhere" if places else "terminated"

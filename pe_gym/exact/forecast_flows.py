@@ -1,5 +1,6 @@
 """How often an episode makes each move, and where its probability ends up."""
 
+from array import array
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,8 @@ class Flows(NamedTuple):
     """The expected number of times that each of ``process.moves`` is made."""
     truncated: float
     endless: float
-    last_step: int | None
-    """The horizon, or the sooner step by which every episode is over."""
+    ended: Floats | None
+    """With a horizon, the chance of terminating on each step that any episode takes."""
 
 
 def flows_of(process: Process) -> Flows:
@@ -47,13 +48,16 @@ def _within_limit(process: Process, horizon: int) -> Flows:
     check_work(horizon, len(moves.done) + moves.n_states)
     counts, now, then = np.zeros(len(moves.done)), process.start.copy(), np.zeros(moves.n_states)
     columns = (moves.offsets, moves.probabilities, moves.successors, moves.done)
+    ended = array("d")
     with Progress("forecasting", horizon) as progress:
         for step in range(horizon):
-            if not _advance(process.rows(step), *columns, now, then, counts):
-                return Flows(counts, 0.0, 0.0, step)
+            moved, ending = _advance(process.rows(step), *columns, now, then, counts)
+            if not moved:
+                break
+            ended.append(ending)
             now, then = then, now
             progress.update(step)
-    return Flows(counts, float(now.sum()), 0.0, horizon)
+    return Flows(counts, float(now.sum()), 0.0, np.array(ended))
 
 
 @Kernel
@@ -66,15 +70,17 @@ def _advance(
     now: Floats,
     then: Floats,
     counts: Floats,
-) -> bool:
-    """Empties ``now`` into ``then``, a step later. Tells whether there was anything to move."""
-    moved = False
+) -> tuple[bool, float]:
+    """Empties ``now`` into ``then``, a step later. Tells whether any moved, and how much ended."""
+    moved, ended = False, 0.0
     for state in range(len(rows)):
         mass, now[state] = now[state], 0.0
         if mass > _NEGLIGIBLE:
             moved = True
             for move in range(offsets[rows[state]], offsets[rows[state] + 1]):
                 counts[move] += mass * chances[move]
-                if not done[move]:
+                if done[move]:
+                    ended += mass * chances[move]
+                else:
                     then[successors[move]] += mass * chances[move]
-    return moved
+    return moved, ended

@@ -14,6 +14,7 @@ from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.compiling import Kernel
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact.evaluation import evaluate
+from pe_gym.exact.forecast_flows import Flows
 from pe_gym.exact.forecast_process import Process
 from pe_gym.model import Model
 from pe_gym.model.outcomes import Outcomes, validated
@@ -35,41 +36,63 @@ class Moments(NamedTuple):
         return self.unit * math.sqrt(max(self.central[2], 0.0))
 
 
-def return_moments(process: Process, gamma: float, order: int, rewards: Floats) -> Moments:
-    """Moments up to ``order``, when each of ``process.moves`` pays its entry of ``rewards``."""
-    unit = 2.0 ** (math.frexp(np.abs(rewards).max())[1] - 1)
-    moves = process.moves._replace(rewards=rewards / unit)
-    if process.horizon is None:
-        means, central, errors = _without_limit(process, moves, gamma, order)
-    else:
-        means, central = _within_limit(process, moves, gamma, order)
-        errors = np.zeros(order + 1)
-    # Drawing the start is one more step, which pays nothing and is not discounted.
-    states = np.flatnonzero(process.start).astype(np.int32)
-    nothing = np.zeros(len(states))
-    offsets = np.array([0, len(states)], np.int32)
-    draw = Outcomes(1, offsets, process.start[states], states, nothing, nothing > 0)
-    mean, overall = _backed_up(draw, np.zeros(1, np.int32), 1.0, means, central)
-    return Moments(unit * float(mean[0]), overall[0], unit, errors)
-
-
-def _within_limit(
-    process: Process, moves: Outcomes, gamma: float, order: int
-) -> tuple[Floats, Floats]:
-    horizon = process.horizon or 0
-    means, central = np.zeros(moves.n_states), _certain(moves.n_states, order)
-    with Progress("forecasting", horizon) as progress:
-        for step in reversed(range(horizon)):
+def return_moments(process: Process, flows: Flows, gamma: float, order: int) -> Moments:
+    if flows.ended is None:
+        return unlimited_moments(process, gamma, order, process.moves.rewards)
+    # In a large model, episodes that are cut short come near only a few of the states.
+    visited = (np.bincount(process.origins, flows.counts, len(process.start)) + process.start) > 0
+    states, numbers = np.flatnonzero(visited), np.maximum(np.cumsum(visited, dtype=np.int32) - 1, 0)
+    moves, unit = _in_units(process.moves, process.moves.rewards)
+    moves = moves._replace(successors=numbers[moves.successors])
+    work = int(np.count_nonzero(flows.counts)) * (order + 1)
+    means, central = np.zeros(len(states)), _certain(len(states), order)
+    with Progress("forecasting", len(flows.ended)) as progress:
+        for step in reversed(range(len(flows.ended))):
             later = means, central
-            means, central = _backed_up(moves, process.rows(step), gamma, *later)
+            means, central = _backed_up(moves, process.rows(step)[states], gamma, *later, work)
             if step % _STEPS_BETWEEN_CHECKS == 0:
-                progress.update(horizon - step)
+                progress.update(len(flows.ended) - step)
                 if process.schedule is None and all(map(np.array_equal, later, (means, central))):
                     break  # more steps would change no bit
-    return means, central
+    return Moments(*_mixed(process.start[states], means, central, unit), np.zeros(order + 1))
 
 
-def _without_limit(
+def length_moments(process: Process, flows: Flows, order: int) -> Moments:
+    if flows.ended is None:
+        return unlimited_moments(process, 1.0, order, np.ones(len(process.moves.done)))
+    chances = flows.ended.copy()
+    chances[-1] += flows.truncated
+    lengths = np.arange(1.0, len(chances) + 1)
+    mean = float(chances @ lengths)
+    central = np.array([chances @ (lengths - mean) ** k for k in range(order + 1)])
+    central[:2] = 1, 0
+    return Moments(mean, central, 1.0, np.zeros(order + 1))
+
+
+def unlimited_moments(process: Process, gamma: float, order: int, rewards: Floats) -> Moments:
+    """With no horizon, when each of ``process.moves`` pays its entry of ``rewards``."""
+    moves, unit = _in_units(process.moves, rewards)
+    means, central, errors = _solve_each_order(process, moves, gamma, order)
+    return Moments(*_mixed(process.start, means, central, unit), errors)
+
+
+def _in_units(moves: Outcomes, rewards: Floats) -> tuple[Outcomes, float]:
+    unit = 2.0 ** (math.frexp(np.abs(rewards).max(initial=0))[1] - 1)
+    return moves._replace(rewards=rewards / unit), unit
+
+
+def _mixed(
+    start: Floats, means: Floats, central: Floats, unit: float
+) -> tuple[float, Floats, float]:
+    """Drawing the start is one more step, which pays nothing and is not discounted."""
+    states = np.flatnonzero(start).astype(np.int32)
+    nothing, offsets = np.zeros(len(states)), np.array([0, len(states)], np.int32)
+    draw = Outcomes(1, offsets, start[states], states, nothing, nothing > 0)
+    mean, overall = _backed_up(draw, np.zeros(1, np.int32), 1.0, means, central)
+    return unit * float(mean[0]), overall[0], unit
+
+
+def _solve_each_order(
     process: Process, moves: Outcomes, gamma: float, order: int
 ) -> tuple[Floats, Floats, Floats]:
     def solved(rewards: Floats, discount: float) -> tuple[Floats, float]:
@@ -103,11 +126,11 @@ def _certain(n_states: int, order: int) -> Floats:
 
 
 def _backed_up(
-    moves: Outcomes, rows: Ints, gamma: float, means: Floats, central: Floats
+    moves: Outcomes, rows: Ints, gamma: float, means: Floats, central: Floats, work: int = 0
 ) -> tuple[Floats, Floats]:
     width = central.shape[1]
     earlier = np.empty(len(rows)), np.zeros((len(rows), width))
-    back_up = _back_up.for_work(len(moves.done) * width)
+    back_up = _back_up.for_work(work or len(moves.done) * width)
     back_up(rows, *moves[1:], gamma, means, central, *earlier, np.empty(width))
     return earlier
 

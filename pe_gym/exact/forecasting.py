@@ -12,8 +12,8 @@ from pe_gym.adapters import as_model
 from pe_gym.arrays import Floats, read_only
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact.forecast_endings import ending_namer
-from pe_gym.exact.forecast_flows import flows_of
-from pe_gym.exact.forecast_moments import Moments, return_moments
+from pe_gym.exact.forecast_flows import Flows, flows_of
+from pe_gym.exact.forecast_moments import Moments, return_moments, unlimited_moments
 from pe_gym.exact.forecast_process import Process, process_of
 from pe_gym.exact.summary import aligned, number
 from pe_gym.limits import checked_gamma
@@ -43,8 +43,7 @@ class Forecast(Displayable):
     horizon: int | None
     model: Model
     process: Process
-    lasting: Process
-    """``process``, less any steps that no episode reaches."""
+    flows: Flows
     moments: Moments
 
     @property
@@ -61,8 +60,7 @@ class Forecast(Displayable):
         if self.process.schedule is not None:
             return None
         try:
-            unlimited = self.process.within(None)
-            return return_moments(unlimited, self.gamma, 1, self.process.moves.rewards).mean
+            return unlimited_moments(self.process, self.gamma, 1, self.process.moves.rewards).mean
         except ConvergenceError:
             return None
 
@@ -107,8 +105,7 @@ def forecast(source: Any, policy: Any, *, gamma: float, horizon: int | None = No
 def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
     """``order`` is the highest moment of the return to keep."""
     model, moves, flows = process.model, process.moves, flows_of(process)
-    lasting = process if flows.last_step == process.horizon else process.within(flows.last_step)
-    moments = return_moments(lasting, gamma, order, moves.rewards)
+    moments = return_moments(process, flows, gamma, order)
     visits = np.bincount(process.origins, flows.counts, model.n_states).astype(np.float64)
 
     name_of = ending_namer(model)
@@ -134,7 +131,7 @@ def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
         horizon=process.horizon,
         model=model,
         process=process,
-        lasting=lasting,
+        flows=flows,
         moments=moments,
     )
 

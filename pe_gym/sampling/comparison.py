@@ -1,13 +1,13 @@
 """``compare``: exact beside sampled, with a verdict."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import fill
 from typing import Any
 
 import numpy as np
 
-from pe_gym.exact.forecast_moments import Moments, return_moments
+from pe_gym.exact.forecast_moments import Moments, length_moments
 from pe_gym.exact.forecast_process import Process, process_of
 from pe_gym.exact.forecasting import Forecast, forecast_of
 from pe_gym.exact.policies import resolve_policy
@@ -21,7 +21,7 @@ from pe_gym.sampling.claims import claimed_model
 from pe_gym.sampling.columns import columns
 from pe_gym.sampling.episodes import Episodes
 from pe_gym.sampling.evidence import Contradiction, weigh
-from pe_gym.sampling.rollouts import checked_run, episodes_of, opened
+from pe_gym.sampling.rollouts import checked_run, episodes_of, opened, require_steps
 from pe_gym.sampling.steps import check_stored
 from pe_gym.sampling.tallies import REWARD_TOLERANCE, tally
 
@@ -113,13 +113,16 @@ def compare(
                 "The policy may never end and there is no time limit, so both sides stop at "
                 f"{_HORIZON_IF_ENDLESS:,} steps. Give a horizon to choose another.",
             )
+        require_steps(process)
         forecast = forecast_of(process, gamma, ORDER)
         check_stored(episodes * forecast.length)
-        lengths = return_moments(forecast.lasting, 1.0, ORDER, np.ones(len(process.moves.done)))
+        lengths = length_moments(process, forecast.flows, ORDER)
         played = process.within(process.horizon or _longest_plausible(lengths, episodes))
         if isinstance(world, Model) and world is not claim:
             played = process_of(world, policy, gamma, played.horizon)
         sampled = episodes_of(world, played, episodes, seed, gamma)
+    if process.horizon is None and sampled.process is not None and sampled.terminated.all():
+        sampled = replace(sampled, horizon=None, process=sampled.process.within(None))
     return _judged(process, forecast, lengths, sampled, notes)
 
 

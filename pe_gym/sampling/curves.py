@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, read_only
+from pe_gym.errors import ConvergenceError
 from pe_gym.exact.summary import aligned
 from pe_gym.limits import checked_count
 from pe_gym.notebook import Displayable
@@ -31,6 +32,8 @@ class LearningCurves(Displayable):
     """Each method is measured against its own limit, ``estimates[method].target``."""
     estimates: dict[str, Estimate]
     """From all the episodes."""
+    unmeasured: dict[str, str]
+    """Methods whose errors are NaN because their limit could not be computed, and why."""
 
     def summary_rows(self) -> list[tuple[str, str]]:
         return [(label, ", ".join(cells)) for label, *cells in self._table()] + self._targets()
@@ -50,8 +53,11 @@ class LearningCurves(Displayable):
 
     def _targets(self) -> list[tuple[str, str]]:
         return [
-            (found.estimator.title, f"converges to {found.target_name}")
-            for found in self.estimates.values()
+            (
+                found.estimator.title,
+                self.unmeasured.get(name) or f"converges to {found.target_name}",
+            )
+            for name, found in self.estimates.items()
         ]
 
 
@@ -74,13 +80,18 @@ def learning_curves(
     names = [methods] if isinstance(methods, str) else methods
     estimators = estimators_for(episodes, gamma, names, policy=policy, alpha=alpha, n=n, lam=lam)
     counts = np.unique(np.geomspace(len(episodes), 1, points).round()).astype(np.int64)
-    errors, estimates = {}, {}
+    errors, estimates, unmeasured = {}, {}, {}
     with Progress("learning", len(estimators)) as progress:
         for done, estimator in enumerate(estimators):
             progress.update(done, estimator.title)
             final = estimates[estimator.method] = estimate_with(estimator, episodes)
-            target = final.target
+            try:
+                target = final.target
+            except ConvergenceError as error:
+                unmeasured[estimator.method] = str(error)
+                errors[estimator.method] = read_only(np.full(len(counts), np.nan))
+                continue
             earlier = (estimator.run(episodes.steps.first(k), len(target))[0] for k in counts[:-1])
             curve = [rms_error(values, target) for values in (*earlier, final.values)]
             errors[estimator.method] = read_only(np.array(curve))
-    return LearningCurves(read_only(counts), errors, estimates)
+    return LearningCurves(read_only(counts), errors, estimates, unmeasured)

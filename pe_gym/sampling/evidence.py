@@ -22,6 +22,8 @@ from pe_gym.sampling.tallies import Tally
 # λ: from 16, which profits from a few sightings of the very rare, to 0.001, for the slightest bias.
 _TILTS = 2.0 ** np.arange(4, -11, -1)
 _MOST_NAMED = 5
+_BRIEF = reprlib.Repr()
+_BRIEF.maxtuple = 64  # enough to tell most one-hot observations apart
 
 
 @dataclass(frozen=True)
@@ -95,13 +97,13 @@ def _contradiction(
     expected = float(tally.expected[cell])
     if position < 0:
         observation, number = None, None
-        event = f"reset: started at {reprlib.repr(successor)}"
+        event = f"reset: started at {_BRIEF.repr(successor)}"
     else:
         observation, number = tally.observations[position], action + model.first_action
         name = f" ({model.action_name(action)})" if model.action_names else ""
         event = (
-            f"state {reprlib.repr(observation)}, action {number}{name}: "
-            f"{'ended at' if done else 'went on to'} {reprlib.repr(successor)} "
+            f"state {_BRIEF.repr(observation)}, action {number}{name}: "
+            f"{'ended at' if done else 'went on to'} {_BRIEF.repr(successor)} "
             f"with reward {reward:.7g}"
         )
     claim = f"gives that a chance of {expected / tries:.3g}"

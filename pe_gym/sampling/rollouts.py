@@ -109,8 +109,7 @@ def episodes_of(
 ) -> Episodes:
     """Plays the process's policy in ``world``. If that is a model, it is the process's own."""
     model, discount = process.model, 1.0 if gamma is None else gamma
-    if process.horizon == 0:
-        raise PolicyError("the policy covers no steps, so there is nothing to play")
+    require_steps(process)
     process.require_end()
     record: Record
     if isinstance(world, Model):
@@ -124,6 +123,11 @@ def episodes_of(
 
     details = (model.first_action, process.horizon, gamma, seed, model.name)
     return Episodes(record, process, None, None, *details)
+
+
+def require_steps(process: Process) -> None:
+    if process.horizon == 0:
+        raise PolicyError("the policy covers no steps, so there is nothing to play")
 
 
 def _require_short(process: Process) -> None:

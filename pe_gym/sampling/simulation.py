@@ -5,17 +5,17 @@ shared among threads, and steps need not be stored: the same episodes can be pla
 """
 
 from collections.abc import Hashable, Sequence
-from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pe_gym.arrays import Floats, Ints, Mask
-from pe_gym.compiling import Kernel, helper
+from pe_gym.arrays import Floats, Ints
 from pe_gym.errors import PolicyError
 from pe_gym.exact.forecast_process import Process
 from pe_gym.limits import MAX_HORIZON, MAX_UPDATES
 from pe_gym.progress import Progress
+from pe_gym.sampling.drawing import dice_for, draw_episodes
 from pe_gym.sampling.episodes import Totals
 from pe_gym.sampling.steps import Steps, blank_steps
 
@@ -34,21 +34,19 @@ class Simulation:
         self._process, self._episodes, self._threads = process, episodes, threads
         self._seed = np.random.SeedSequence(seed)
         moves, index = process.moves, process.model.observation_index
-        starts = np.flatnonzero(process.start).astype(np.int32)
-        cumulative = np.empty(len(moves.done))
-        _accumulate(moves.offsets, moves.probabilities, cumulative)
+        starts = np.flatnonzero(process.start).astype(np.uint32)
         self._tables = (
             starts,
-            np.cumsum(process.start[starts]),
+            *dice_for(np.array([0, len(starts)], np.int32), process.start[starts]),
             np.zeros((1, 1), np.int32) if process.schedule is None else process.schedule,
             moves.n_actions,
-            moves.offsets,
-            cumulative,
+            *dice_for(moves.offsets, moves.probabilities),
             *moves[3:],
         )
+        self._longest = process.horizon or _LONGEST_INTERPRETED
         self._gamma = gamma
         self._returns, lengths, last = self._play(gamma)
-        ends = index[moves.successors[last]].astype(np.int32)
+        ends = index[moves.successors].astype(np.int32)[last]
         self.totals = Totals(lengths, moves.done[last], ends, moves.rewards[last])
 
     @property
@@ -80,26 +78,18 @@ class Simulation:
         nothing = np.empty(0, np.int32)
         streams = np.random.PCG64(self._seed)
         played, steps, length = 0, 0, float(horizon or _GUESSED_LENGTH)
-        longest = horizon or _LONGEST_INTERPRETED
         with Progress("playing", total) as progress:
             while played < total:
                 # With no horizon the length is unknown, so batches grow from a single episode.
                 most = _EPISODES_A_BATCH if horizon else min(1 + 30 * played, _EPISODES_A_BATCH)
                 count = min(total - played, most, max(int(_STEPS_A_BATCH / length), 2))
                 batch = slice(played, played + count)
-                play = partial(
-                    _play_episodes.spread, count, streams.random_raw(count), *self._tables, gamma
-                )
                 outputs = (
                     *(result[batch] for result in results),
                     nothing if offsets is None else offsets[batch],
                     nothing if made is None else made,
                 )
-                run = partial(play, work=count * length, threads=self._threads)
-                while not all(run(longest, horizon is None, *outputs)):
-                    if longest == MAX_HORIZON:
-                        raise too_long(MAX_HORIZON)
-                    longest, run = MAX_HORIZON, partial(run, work=max(count * length, MAX_HORIZON))
+                self._play_batch(streams.random_raw(count), gamma, outputs, count * length)
                 played, steps = played + count, steps + int(results[1][batch].sum())
                 length = steps / played
                 if steps >= _STEPS_A_BATCH / 2 and length * total > _MOST_STEPS:
@@ -110,81 +100,22 @@ class Simulation:
                 progress.update(played, f"{played:,} episodes")
         return results
 
+    def _play_batch(
+        self, streams: NDArray[np.uint64], gamma: float, outputs: tuple[Any, ...], work: float
+    ) -> None:
+        count, must_end = len(streams), self._process.horizon is None
+        while True:
+            scratch = (streams.copy(), *np.empty((2, count), np.uint32))
+            arguments = (*scratch, *self._tables, gamma, self._longest, must_end, *outputs)
+            if all(draw_episodes.spread(count, *arguments, work=work, threads=self._threads)):
+                return
+            if self._longest == MAX_HORIZON:
+                raise too_long(MAX_HORIZON)
+            self._longest, work = MAX_HORIZON, max(work, MAX_HORIZON)
+
 
 def too_long(steps: int) -> PolicyError:
     return PolicyError(
         f"an episode had not ended after {steps:,} steps, and there is no time limit; "
         "give a horizon"
     )
-
-
-@Kernel
-def _accumulate(offsets: Ints, chances: Floats, cumulative: Floats) -> None:
-    for row in range(len(offsets) - 1):
-        total = 0.0
-        for move in range(offsets[row], offsets[row + 1]):
-            total += chances[move]
-            cumulative[move] = total
-
-
-@helper
-def next_uniform(stream: int) -> tuple[int, float]:
-    """SplitMix64 (Steele, Lea and Flood, 2014). The masks do in Python what overflow does in C."""
-    stream = (stream + 0x9E3779B97F4A7C15) & 0xFFFFFFFFFFFFFFFF
-    bits = ((stream ^ (stream >> 30)) * 0xBF58476D1CE4E5B9) & 0xFFFFFFFFFFFFFFFF
-    bits = ((bits ^ (bits >> 27)) * 0x94D049BB133111EB) & 0xFFFFFFFFFFFFFFFF
-    return stream, ((bits ^ (bits >> 31)) >> 11) * 2.0**-53
-
-
-@helper
-def _pick(cumulative: Floats, first: int, count: int, uniform: float) -> int:
-    """The first entry above ``uniform``, by a bisection with no branch to mispredict."""
-    while count > 1:
-        half = count >> 1
-        first += half * int(cumulative[first + half - 1] <= uniform)
-        count -= half
-    return first
-
-
-@Kernel
-def _play_episodes(
-    first: int,
-    last: int,
-    streams: NDArray[np.uint64],
-    starts: Ints,
-    start_cumulative: Floats,
-    schedule: Ints,
-    rows_a_state: int,
-    offsets: Ints,
-    cumulative: Floats,
-    successors: Ints,
-    rewards: Floats,
-    done: Mask,
-    gamma: float,
-    horizon: int,
-    must_end: bool,
-    returns: Floats,
-    lengths: Ints,
-    last_moves: Ints,
-    episode_offsets: Ints,
-    made: Ints,
-) -> bool:
-    """Lists every move in ``made``, unless it is empty. False if one that must end did not."""
-    for episode in range(first, last):
-        stream, uniform = next_uniform(streams[episode])
-        state = starts[_pick(start_cumulative, 0, len(starts), uniform)]
-        total, discount, step, move, over = 0.0, 1.0, 0, 0, False
-        while not over and step < horizon:
-            row = state if rows_a_state == 1 else state * rows_a_state + schedule[step, state]
-            stream, uniform = next_uniform(stream)
-            move = _pick(cumulative, offsets[row], offsets[row + 1] - offsets[row], uniform)
-            if len(made):
-                made[episode_offsets[episode] + step] = move
-            total += discount * rewards[move]
-            # Left to shrink, the discount would stall among the slow subnormal numbers.
-            discount = discount * gamma if discount > 1e-300 else 0.0
-            state, over, step = successors[move], done[move], step + 1
-        if must_end and not over:
-            return False
-        returns[episode], lengths[episode], last_moves[episode] = total, step, move
-    return True

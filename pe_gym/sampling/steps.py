@@ -52,7 +52,6 @@ def blank_steps(lengths: Ints, terminated: Mask) -> Steps:
 def check_stored(steps: float) -> None:
     if steps > MAX_STORED_STEPS:
         raise ValueError(
-            f"keeping about {steps:,.0f} steps is over the limit of {MAX_STORED_STEPS:,}; "
-            "ask for fewer episodes or a shorter horizon, or for returns alone with "
-            "rollout(keep_steps=False)"
+            f"keeping about {steps:.3g} steps is over the limit of {MAX_STORED_STEPS:,}; ask for "
+            "fewer episodes or a shorter horizon (rollout with keep_steps=False gives returns only)"
         )

@@ -170,9 +170,9 @@ def _stepper(process: Process, forwards: bool = False) -> Callable[[int], tuple[
 
     moves = process.moves
     shape = (len(moves.offsets) - 1, moves.n_states)
-    going_on = csr_array(
-        (moves.probabilities * ~moves.done, moves.successors, moves.offsets), shape
-    )
+    columns = (moves.probabilities * ~moves.done, moves.successors, moves.offsets)
+    going_on = csr_array(columns, shape, copy=True)
+    going_on.sum_duplicates()
     rewards = reduce_rows(np.add, moves.probabilities * moves.rewards, moves.offsets)
 
     def at(step: int) -> tuple[Any, Floats]:
@@ -188,7 +188,7 @@ def _stepper(process: Process, forwards: bool = False) -> Callable[[int], tuple[
 def _require_affordable(process: Process, steps: int, columns: int) -> None:
     moves = process.moves
     # A pass over a tiny model still costs as much as some thousands of updates.
-    updates = steps * (len(moves.done) * columns + 50_000)
+    updates = steps * (min(len(moves.done), moves.n_states**2) * columns + 50_000)
     if steps * moves.n_states > _MOST_STORED or updates > _MOST_UPDATES:
         raise ConvergenceError(
             "the exact limit of this method is too costly to compute for so many states and "

@@ -8,7 +8,7 @@ from sampled import BEST, aliased, discounted, every_episode, lake
 
 import pe_gym as pe
 from pe_gym.model import action_probabilities
-from pe_gym.sampling import learning_curves
+from pe_gym.sampling import learning_curves, targets
 
 ON_POLICY = ["first_visit", "every_visit", "td0", "n_step", "td_lambda", "certainty_equivalence"]
 OFF_POLICY = ["ordinary_is", "weighted_is", "certainty_equivalence"]
@@ -115,6 +115,13 @@ def test_each_method_reaches_its_own_limit_with_hidden_state(policy, horizon):
     if played.horizon is None:
         whole = pe.estimate(played, gamma=0.9, method="td_lambda", lam=1)
         assert whole.target == approx(limits["every_visit"])
+
+
+def test_a_limit_that_is_too_costly_spoils_only_its_own_curve(monkeypatch):
+    monkeypatch.setattr(targets, "_MOST_STORED", 10)
+    found = learning_curves(pe.rollout(lake(), BEST, episodes=9, seed=0), gamma=1)
+    assert np.isnan(found.errors["first_visit"]).all() and np.isfinite(found.errors["td0"]).all()
+    assert "too costly" in str(found)
 
 
 def test_a_state_seen_only_at_the_cut_counts_as_zero():

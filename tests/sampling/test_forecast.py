@@ -11,6 +11,7 @@ from pytest import approx
 from sampled import BEST, aliased, discounted, every_episode, lake, lottery
 
 import pe_gym as pe
+from pe_gym.exact.forecast_moments import length_moments
 from pe_gym.exact.forecast_process import process_of
 from pe_gym.exact.forecasting import forecast_of
 from pe_gym.model import action_probabilities
@@ -72,6 +73,8 @@ def test_no_limit_is_the_limit_of_long_horizons(gamma):
     )
     assert free.moments.central == approx(long.moments.central)
     assert (free.mean, free.length, free.terminated) == approx((long.mean, long.length, 1))
+    lengths = [length_moments(found.process, found.flows, 8) for found in (free, long)]
+    assert lengths[0].central == approx(lengths[1].central)
     assert free.endings == approx(long.endings)
 
 

@@ -6,13 +6,15 @@ import numpy as np
 import oracle
 import pytest
 from gym_ids import CLIFF, TAXI
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 from sampled import BEST, lake
 
 import pe_gym as pe
 from pe_gym.compiling import Kernel
 from pe_gym.sampling import recording
-from pe_gym.sampling.simulation import next_uniform
+from pe_gym.sampling.drawing import dice_for, next_uniform
 
 MODES = list(getattr(gym.vector, "AutoresetMode", [None]))
 
@@ -37,6 +39,15 @@ def assert_follows(model, episodes):
 
 def test_the_generator_is_splitmix64():
     assert next_uniform(0)[1] == (0xE220A8397B1DCDAF >> 11) / 2**53
+
+
+@given(st.lists(st.floats(1e-12, 1), min_size=1, max_size=30))
+def test_alias_tables_keep_every_chance(weights):
+    chances = np.array(weights) / sum(weights)
+    _, keep, alias = dice_for(np.array([0, len(chances)], np.int32), chances)
+    keep = keep.clip(0, 1)
+    drawn = (keep + np.bincount(alias, 1 - keep, len(keep))) / len(keep)
+    assert drawn == approx(chances, rel=1e-9, abs=0)
 
 
 def test_a_model_shows_what_the_forecast_says():

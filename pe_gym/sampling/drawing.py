@@ -1,0 +1,132 @@
+"""The loop that draws episodes from a model's arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pe_gym.arrays import Floats, Ints, Mask
+from pe_gym.compiling import Kernel, helper
+
+_BLOCK = 128
+
+
+class Dice(NamedTuple):
+    """Walker's alias tables, which draw from a row of any length in constant time.
+
+    Pick one of the row's entries uniformly. Keep it with chance ``keep``, else take its ``alias``.
+    """
+
+    offsets: Ints
+    keep: Floats
+    alias: Ints
+
+
+def dice_for(offsets: Ints, chances: Floats) -> Dice:
+    counts = np.diff(offsets)
+    keep, alias = chances * np.repeat(counts, counts), np.arange(len(chances), dtype=np.uint32)
+    _pair_up(offsets, keep, alias, *np.empty((2, counts.max()), np.int32))
+    # Unsigned indices spare the compiled loop its tests for negative ones.
+    return Dice(offsets.astype(np.uint32), keep, alias)
+
+
+@Kernel
+def _pair_up(offsets: Ints, keep: Floats, alias: Ints, poor: Ints, rich: Ints) -> None:
+    """Vose's method: each entry below its even share is topped up by one above it."""
+    for row in range(len(offsets) - 1):
+        n_poor = n_rich = 0
+        for entry in range(offsets[row], offsets[row + 1]):
+            if keep[entry] < 1:
+                poor[n_poor], n_poor = entry, n_poor + 1
+            else:
+                rich[n_rich], n_rich = entry, n_rich + 1
+        while n_poor and n_rich:
+            taker, giver = poor[n_poor - 1], rich[n_rich - 1]
+            alias[taker] = giver
+            keep[giver] = (keep[giver] + keep[taker]) - 1
+            if keep[giver] < 1:
+                poor[n_poor - 1], n_rich = giver, n_rich - 1
+            else:
+                n_poor -= 1
+
+
+@helper
+def next_uniform(stream: int) -> tuple[int, float]:
+    """SplitMix64 (Steele, Lea and Flood, 2014). The masks do in Python what overflow does in C."""
+    stream = (stream + 0x9E3779B97F4A7C15) & 0xFFFFFFFFFFFFFFFF
+    bits = ((stream ^ (stream >> 30)) * 0xBF58476D1CE4E5B9) & 0xFFFFFFFFFFFFFFFF
+    bits = ((bits ^ (bits >> 27)) * 0x94D049BB133111EB) & 0xFFFFFFFFFFFFFFFF
+    return stream, ((bits ^ (bits >> 31)) >> 11) * 2.0**-53
+
+
+@helper
+def _roll(offsets: Ints, keep: Floats, alias: Ints, row: int, uniform: float) -> int:
+    place = uniform * (offsets[row + 1] - offsets[row])
+    entry = (offsets[row] + int(place)) & 0x7FFFFFFF  # the mask tells the compiler the sign
+    # Arithmetic, because a branch on a coin toss is mispredicted.
+    kept = int(place - int(place) < keep[entry])
+    drawn: int = (alias[entry] + kept * (entry - alias[entry])) & 0x7FFFFFFF
+    return drawn
+
+
+@Kernel
+def draw_episodes(
+    first: int,
+    last: int,
+    streams: NDArray[np.uint64],
+    states: Ints,
+    running: Ints,
+    starts: Ints,
+    start_offsets: Ints,
+    start_keep: Floats,
+    start_alias: Ints,
+    schedule: Ints,
+    rows_a_state: int,
+    offsets: Ints,
+    keep: Floats,
+    alias: Ints,
+    successors: Ints,
+    rewards: Floats,
+    done: Mask,
+    gamma: float,
+    horizon: int,
+    must_end: bool,
+    returns: Floats,
+    lengths: Ints,
+    last_moves: Ints,
+    episode_offsets: Ints,
+    made: Ints,
+) -> bool:
+    """Lists every move in ``made``, unless it is empty. False if an episode that must end did not.
+
+    A block of episodes advances together, so that the processor can overlap their steps.
+    """
+    for block in range(first, last, _BLOCK):
+        end = min(block + _BLOCK, last)
+        for episode in range(block, end):
+            streams[episode], uniform = next_uniform(streams[episode])
+            states[episode] = starts[_roll(start_offsets, start_keep, start_alias, 0, uniform)]
+            running[episode], returns[episode] = episode, 0.0
+        step, discount = 0, 1.0
+        while end > block and step < horizon:
+            still = block
+            for place in range(block, end):
+                episode = running[place]
+                row = states[episode] * rows_a_state
+                if rows_a_state > 1:
+                    row += schedule[step, states[episode]]
+                streams[episode], uniform = next_uniform(streams[episode])
+                move = _roll(offsets, keep, alias, row, uniform)
+                if len(made):
+                    made[episode_offsets[episode] + step] = move
+                returns[episode] += discount * rewards[move]
+                states[episode], last_moves[episode] = successors[move], move
+                lengths[episode] = step + 1
+                running[still] = episode
+                still += 1 - int(done[move])
+            # Left to shrink, the discount would stall among the slow subnormal numbers.
+            discount = discount * gamma if discount > 1e-290 else 0.0
+            step, end = step + 1, still
+        if must_end and end > block:
+            return False
+    return True
