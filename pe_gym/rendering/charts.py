@@ -110,11 +110,14 @@ def _label_observations(ax: Axes, model: Model) -> None:
     seen = model.distinct_observations
 
     def label(x: float, _: int) -> str:
-        return literal(reprlib.repr(seen[int(x)])) if x == int(x) and 0 <= x < len(seen) else ""
+        text = reprlib.repr(seen[int(x)]) if x == int(x) and 0 <= x < len(seen) else ""
+        return literal(text if len(text) <= 24 else f"{text[:23]}…")
 
     short = len(reprlib.repr(seen[-1])) <= 3
     ax.xaxis.set_major_locator(
         MaxNLocator(16 if short else 7, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
     )
     ax.xaxis.set_major_formatter(FuncFormatter(label))
+    if len(reprlib.repr(seen[-1])) > 10:
+        ax.tick_params("x", labelrotation=30, labelsize=8)
     ax.set_xlabel("state" if isinstance(seen, range) else "observation", fontsize=12)

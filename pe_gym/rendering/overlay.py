@@ -116,7 +116,7 @@ def _on_map(
     if q and not can_show_q(board):
         raise ValueError(
             f"q=True cannot fit {model.n_actions} actions in each of {board.cells.size:,} cells; "
-            f"it draws up to {MAX_SECTORS} actions on maps of up to 100 rows, so leave it out"
+            f"it draws up to {MAX_SECTORS} actions on maps of up to 100 rows, so add chart=True"
         )
     numbers = q_on_show(board, readings) if q else readings.values[board.cells[board.valued]]
     colours = ColourScale.spanning(numbers, noise=readings.noise, scale=scale, limits=limits)

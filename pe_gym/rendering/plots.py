@@ -98,7 +98,9 @@ def plot_returns(
         raise ValueError("returns need a discount, and these episodes have none; give gamma=")
     returns = episodes.returns(gamma)
     ax = axes_or_new(ax)
-    ax.hist(returns, _bin_edges(returns), color="#B8C4D2", edgecolor="white", linewidth=0.5)
+    counts, _, _ = ax.hist(
+        returns, _bin_edges(returns), color="#B8C4D2", edgecolor="white", linewidth=0.5
+    )
     mean = float(returns.mean())
     ax.axvline(mean, color=COLOURS[0], linewidth=3, label=f"sampled mean {brief(mean)}")
     if isinstance(result, Comparison) and gamma == episodes.gamma:
@@ -110,7 +112,11 @@ def plot_returns(
         exact = _exact_mean(episodes, gamma)
     if exact is not None and np.isfinite(exact):
         ax.axvline(exact, color=COLOURS[1], linestyle="--", label=f"exact mean {brief(exact)}")
-    ax.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    if np.max(counts) > 0.9 * len(returns) and np.count_nonzero(counts) > 1:
+        ax.set_yscale("log")  # or the rare returns, which decide the mean, could not be seen
+        ax.set_ylim(bottom=0.5)
+    else:
+        ax.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.legend()
     return finish(
         ax, f"{heading(episodes.name, gamma)} · {len(episodes):,} episodes", "return", "episodes"

@@ -144,28 +144,16 @@ def _of_numbers(model: Model, given: Any) -> Readings:
             f"the values have shape {numbers.shape}; give ({count},) with a value for each "
             f"observation, or ({count}, {model.n_actions}) with action values"
         )
+    caption = ""
     if rows != count:
-        numbers = _agreed(model, numbers)
+        numbers = per_observation(model, numbers)
+        caption = "states that look alike are averaged equally" * model.has_hidden_state
     if numbers.ndim == 1:
-        return Readings(numbers)
+        return Readings(numbers, caption=caption)
     offered = offered_actions(model)
     q = np.where(offered, numbers, -np.inf)
     best = np.fmax.reduce(np.where(offered, numbers, np.nan), axis=1)
-    return Readings(best, q, (offered & (q == best[:, None])).astype(np.float64))
-
-
-def _agreed(model: Model, by_state: Floats) -> Floats:
-    """Numbers by state fit a picture only if the states that look alike agree."""
-    means = per_observation(model, by_state)
-    same = np.isclose(means[model.observation_index], by_state, rtol=1e-6, equal_nan=True)
-    differs = ~same.reshape(model.n_states, -1).all(axis=1) & ~model.terminal
-    if differs.any():
-        observation = reprlib.repr(model.observations[int(differs.argmax())])
-        raise ValueError(
-            f"the values differ among the states that all show {observation}; pass the result "
-            "itself, or a value for each observation, such as result.observation_values"
-        )
-    return means
+    return Readings(best, q, (offered & (q == best[:, None])).astype(np.float64), caption=caption)
 
 
 def _as_floats(given: Any) -> Floats:

@@ -185,6 +185,12 @@ def test_blackjack_is_two_tables():
     assert frontier == [20]
 
 
+def test_values_by_state_are_averaged_where_states_look_alike():
+    table = {state: {0: [(1.0, state, 1.0, True)]} for state in range(3)}
+    model = pe.Model(table).replace(observations=["a", "a", "b"], layout=pe.Layout.grid((1, 2)))
+    assert changed(pe.render(model, [1, 3, 5]), pe.render(model, {"a": 2, "b": 5}), "ab") == []
+
+
 def test_an_env_can_declare_its_layout():
     class Ring(gym.Env):
         observation_space, action_space = gym.spaces.Discrete(6), gym.spaces.Discrete(1)

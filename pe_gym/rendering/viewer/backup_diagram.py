@@ -29,11 +29,11 @@ def draw_backup(surface: Surface, area: Rect, backup: Backup, held: float) -> No
     )
     rule = "v(s) ← Σ π(a|s) Σ p · (r + γ · v(s′))"
     write(surface, rule, (area.left, area.top + 30), 15, FAINT, anchor="topleft")
-    result = f"v({name}):  {brief(held)} now,  {brief(backup.value)} after this backup"
+    result = f"v(s):  {brief(held)} now,  {brief(backup.value)} after this backup"
     write(surface, result, (area.left, area.top + 56), 17, ACCENT, anchor="topleft", width=area.w)
 
     tree = Rect(area.left, area.top + 116, area.width, area.height - 116)
-    columns = [area.left + share * area.width for share in (0.4, 0.66, 0.77, 0.995)]
+    columns = [area.left + share * area.width for share in (0.4, 0.72, 0.82, 0.995)]
     for heading, x in zip(("s′", "p", "r", "v(s′)"), columns, strict=True):
         anchor = "midleft" if x == columns[0] else "midright"
         write(surface, heading, (x, tree.top - 14), _TEXT, FAINT, anchor=anchor)
@@ -64,7 +64,12 @@ def draw_backup(surface: Surface, area: Rect, backup: Backup, held: float) -> No
         y += pitch * (height + 0.3)
     if hidden:
         write(
-            surface, f"and {hidden:,} more actions", (tree.left, y), _TEXT, FAINT, anchor="topleft"
+            surface,
+            f"and {hidden:,} more action{'s' * (hidden > 1)}",
+            (tree.left, y),
+            _TEXT,
+            FAINT,
+            anchor="topleft",
         )
     _ring(surface, root, 9, ACCENT)
 
@@ -100,7 +105,7 @@ def _draw_leaf(surface: Surface, node: Point, at: Point, leaf: Leaf, columns: li
         pygame.draw.rect(surface, INK, square, 1)
     else:
         _ring(surface, at, 7, INK)
-    name, room = reprlib.repr(leaf.observation), (columns[1] - columns[0]) * 0.62
+    name, room = reprlib.repr(leaf.observation), (columns[1] - columns[0]) * 0.55
     write(surface, name, (columns[0], at[1]), _TEXT, anchor="midleft", width=room)
     after = "end" if leaf.done else brief(leaf.next_value)
     numbers = (brief(leaf.probability, 3), brief(leaf.reward, 3), after)

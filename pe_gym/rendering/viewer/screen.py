@@ -6,6 +6,7 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface
 
+from pe_gym.exact.summary import rounded_up
 from pe_gym.rendering.board import Board
 from pe_gym.rendering.canvas import ACCENT, FAINT, INK, PAPER, RULE, ink_on, lettering, write
 from pe_gym.rendering.colours import BAR_WIDTH, ColourScale
@@ -93,7 +94,7 @@ class Screen:
         else:
             status = f"sweep {sweep.number:,} · true error {brief(problem.error(sweep.values), 3)}"
             if sweep.number:
-                status += f" · Δ {brief(sweep.delta, 3)} · bound {brief(sweep.error_bound, 3)}"
+                status += f" · Δ {brief(sweep.delta, 3)} · bound {rounded_up(sweep.error_bound)}"
         message = lesson.episode[0][1] if lesson.episode else lesson.message
         for text, y, size, colour in (
             (f"{problem.title} · {method_name(lesson.method, lesson.order)}", 16, 24, INK),
