@@ -91,7 +91,9 @@ def learning_curves(
                 unmeasured[estimator.method] = str(error)
                 errors[estimator.method] = read_only(np.full(len(counts), np.nan))
                 continue
-            earlier = (estimator.run(episodes.steps.first(k), len(target))[0] for k in counts[:-1])
+            earlier = (
+                estimator.run(episodes.steps.between(0, k), len(target))[0] for k in counts[:-1]
+            )
             curve = [rms_error(values, target) for values in (*earlier, final.values)]
             errors[estimator.method] = read_only(np.array(curve))
     return LearningCurves(read_only(counts), errors, estimates, unmeasured)

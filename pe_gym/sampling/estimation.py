@@ -112,7 +112,7 @@ def estimate(
     ``method`` is ``"first_visit"``, ``"every_visit"``, ``"td0"``, ``"n_step"`` (``n``, default 4),
     ``"td_lambda"`` (``lam``, default 0.8), ``"certainty_equivalence"``, ``"ordinary_is"`` or
     ``"weighted_is"``. The last three can estimate another ``policy`` than the one that played.
-    TD's step size shrinks with each visit, unless ``alpha`` fixes it.
+    TD shrinks its step size with each visit and averages its later values, unless ``alpha`` is set.
     """
     (estimator,) = estimators_for(
         episodes, gamma, [method], policy=policy, alpha=alpha, n=n, lam=lam

@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -32,6 +33,7 @@ METHODS = {
 TD_METHODS = ("td0", "n_step", "td_lambda")
 IMPORTANCE_METHODS = ("ordinary_is", "weighted_is")
 OFF_POLICY_METHODS = (*IMPORTANCE_METHODS, "certainty_equivalence")
+_SNAPSHOTS = 32
 _SHORT_NAMES = {"mc": "first_visit", "monte_carlo": "first_visit", "td": "td0"}
 _USED_BY = {
     "policy": OFF_POLICY_METHODS,
@@ -78,20 +80,35 @@ class Estimator:
 
     def _learn(self, steps: Steps, size: int) -> Floats:
         values, alpha = np.zeros(size), step_sizes(steps.states, size, self.alpha)
+        if self.alpha is not None:
+            self._update(values, steps, alpha)
+            return values
+        # Large steps forget the first guess quickly. Averaging over the second half of the run
+        # then removes their noise (Polyak and Ruppert).
+        episodes, totals, weights = len(steps.offsets) - 1, np.zeros(size), np.zeros(size)
+        marks = np.unique(np.linspace(episodes // 2, episodes, _SNAPSHOTS + 1).astype(int))
+        for first, last in pairwise(np.union1d(0, marks).tolist()):
+            part = steps.between(first, last)
+            self._update(values, part, alpha[steps.offsets[first] : steps.offsets[last]])
+            if last > episodes // 2:
+                visits = np.bincount(part.states, minlength=size)
+                totals, weights = totals + visits * values, weights + visits
+        np.divide(totals, weights, out=values, where=weights > 0)
+        return values
+
+    def _update(self, values: Floats, steps: Steps, alpha: Floats) -> None:
         data = (steps.states, steps.rewards, steps.successors, steps.done, self.gamma, alpha)
+        reach = self.n if self.method == "n_step" else len(values)
+        work = len(alpha) * min(reach, int(np.diff(steps.offsets).max()))
         if self.method == "td0":
             td0(*data, values)
-            return values
-        reach = self.n if self.method == "n_step" else size
-        work = len(alpha) * min(reach, int(np.diff(steps.offsets).max()))
-        if self.method == "n_step":
+        elif self.method == "n_step":
             if work > MAX_UPDATES // 10:
                 raise ValueError(f"n is {self.n:,}, too many for episodes this long; lower it")
             n_step_td.for_work(work)(steps.offsets, *data, self.n, values)
         else:
-            scratch = np.zeros(size), np.empty(size, np.int32)
+            scratch = np.zeros(len(values)), np.empty(len(values), np.int32)
             td_lambda.for_work(work)(steps.offsets, *data, self.lam, values, *scratch)
-        return values
 
 
 def checked_methods(methods: Sequence[str] | None, given: dict[str, Any]) -> list[str]:

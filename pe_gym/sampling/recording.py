@@ -101,8 +101,8 @@ def locator(positions: Positions, space: Any) -> Callable[[Any], int]:
 
 
 def policy_dice(seed: int | None) -> Callable[[], float]:
-    """The policy's random numbers: another generator than the env's, or the two would collude."""
-    return Random(seed).random
+    """The policy's random numbers, which no env given the same seed will also draw."""
+    return Random(None if seed is None else f"policy {seed}").random
 
 
 def play(

@@ -22,9 +22,11 @@ class Steps(NamedTuple):
     successors: Ints
     done: Mask
 
-    def first(self, episodes: int) -> "Steps":
-        end = self.offsets[episodes]
-        return Steps._make([self.offsets[: episodes + 1], *(column[:end] for column in self[1:])])
+    def between(self, first: int, last: int) -> "Steps":
+        """The episodes from ``first`` up to, but not including, ``last``."""
+        span = slice(self.offsets[first], self.offsets[last])
+        offsets = self.offsets[first : last + 1] - span.start
+        return Steps._make([offsets, *(column[span] for column in self[1:])])
 
     def times(self) -> Ints:
         """Each step's number within its episode."""

@@ -9,8 +9,8 @@ import numpy as np
 from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.compiling import Kernel
 
-# Any power above 1/2 and up to 1 converges. At 1, early errors fade too slowly when γ is near 1.
-_STEP_SIZE_DECAY = 2 / 3
+# Any power above 1/2 converges. Near 1, early errors fade too slowly when episodes are long.
+_STEP_SIZE_DECAY = 0.51
 _NEGLIGIBLE_TRACE = 1e-16
 
 
@@ -91,7 +91,7 @@ def td_lambda(
 
 
 def step_sizes(states: Ints, n_states: int, alpha: float | None) -> Floats:
-    """α for each step: constant if given, else k^(-2/3) on a state's k-th visit."""
+    """α for each step: constant if given, else k^(-0.51) on a state's k-th visit."""
     if alpha is not None:
         return np.full(len(states), alpha)
     visits, earlier = np.zeros(n_states, np.int32), np.empty(len(states), np.int32)
