@@ -52,6 +52,13 @@ def redrawn(rng):
             return x
 
 
+def redrawn_together(rng):
+    cell = (0, 0)
+    while cell[0] == cell[1]:
+        cell = rng.integers(3, size=2)
+    return cell[0]
+
+
 def two_distinct(rng):
     drawn = []
     while len(drawn) < 2:
@@ -106,9 +113,11 @@ def few_tries(rng):
         (lambda g: shuffled(g.shuffle, [0, 1, 2]), THIRDS),
         (lambda g: shuffled(g.shuffle, np.arange(3)), THIRDS),
         (redrawn, {0: 0.25, 1: 0.25, 2: 0.5}),
+        (redrawn_together, THIRDS),
         (two_distinct, {0: 0.2 + 0.06 / 0.7, 1: 0.125 + 0.15 / 0.7, 2: 0.375}),
         (lambda g: heads_in_a_row(g) >= 2, COIN),
         (lambda g: heads_in_a_row(g) >= 20, {0: 1 - 2**-20, 1: 2**-20}),
+        (lambda g: heads_in_a_row(g) == 11, {0: 1 - 2**-12, 1: 2**-12}),
         (few_tries, {0: 0.9**30, 1: 1 - 0.9**30}),
         (lambda _: np.random.rand() < 0.25, COIN),
         (lambda _: np.random.randint(3), THIRDS),

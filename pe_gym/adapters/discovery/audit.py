@@ -11,9 +11,9 @@ import numpy as np
 from pe_gym.adapters.details import Kept
 from pe_gym.adapters.discovery.chooser import Plan
 from pe_gym.adapters.discovery.entropy import watching
-from pe_gym.adapters.discovery.replay import End, interpreted
+from pe_gym.adapters.discovery.graph import End, Graph
+from pe_gym.adapters.discovery.outputs import interpreted
 from pe_gym.adapters.discovery.sandbox import Sandbox
-from pe_gym.adapters.discovery.search import Graph
 from pe_gym.adapters.discovery.slots import patched
 from pe_gym.model import Model, observation_key
 

@@ -19,6 +19,7 @@ NEGLIGIBLE = 1e-20
 
 _SIZE_UP_AFTER = 1000
 _MOST_ROUNDS = 5000
+_DRAWS_IN_A_ROUND = 4
 
 
 class Branch(NamedTuple, Generic[_Result]):
@@ -52,7 +53,12 @@ class Brancher:
         except LongPath:
             self._watch_loops = True
             return self.branches(play)
-        if not all(self._forgets(play, entry, retries[entry], found) for entry in retries):
+        # Entries of one length are the same loop, met after different draws.
+        examples = {len(entry): entry for entry in retries}.values()
+        if not all(
+            self._forgets(play, entry, retries[entry], found, every_count=entry in examples)
+            for entry in retries
+        ):
             found, retries = self._walk(play, fold_retries=False)
         return _folded(found, retries) if retries else found
 
@@ -89,15 +95,12 @@ class Brancher:
             if revisit is None:
                 found.append(Branch(taken, chance, result))
                 dropped += chance * chooser.dropped
+            elif fold_retries and (retry := self._as_retry(play, revisit)):
+                retries[taken[: -len(retry.draws)]].append(retry)
+            elif chance < NEGLIGIBLE:
+                dropped += chance
             else:
-                entry = taken[: revisit.earlier]
-                retry = _Retry(taken[revisit.earlier :], self._chance(revisit.earlier))
-                if fold_retries and self._leads_back(play, entry, retry.draws):
-                    retries[entry].append(retry)
-                elif chance < NEGLIGIBLE:
-                    dropped += chance
-                else:
-                    pending.extend((*taken, option) for option in range(revisit.options))
+                pending.extend((*taken, option) for option in range(revisit.options))
             plays += 1
             chooser.check_count(plays + len(pending))
             if plays == _SIZE_UP_AFTER:
@@ -112,6 +115,14 @@ class Brancher:
         play(Plan((), self._rng))
         return math.prod(map(len, self._chooser.menus))
 
+    def _as_retry(self, play: Callable[[Plan], _Result], revisit: Revisit) -> _Retry | None:
+        # One round of a loop may draw more than once on one line, as for a row and a column.
+        taken, firsts = tuple(self._chooser.taken), revisit.earlier[::-1][:_DRAWS_IN_A_ROUND]
+        for retry in [_Retry(taken[first:], self._chance(first)) for first in firsts]:
+            if self._leads_back(play, taken[: -len(retry.draws)], retry.draws):
+                return retry
+        return None
+
     def _leads_back(self, play: Callable[[Plan], _Result], entry: Path, draws: Path) -> bool:
         """A quick test of whether ``draws`` are a retry; ``_forgets`` is the thorough one."""
         result = play(Plan(entry, self._rng))
@@ -124,6 +135,8 @@ class Brancher:
         entry: Path,
         retries: list[_Retry],
         found: list[Branch[_Result]],
+        *,
+        every_count: bool,
     ) -> bool:
         """Whether every way out of a loop is the same after retries, however many are likely."""
         exits = [branch for branch in found if branch.path[: len(entry)] == entry]
@@ -131,9 +144,10 @@ class Brancher:
         if not exits or again**_MOST_ROUNDS > NEGLIGIBLE:
             return False
         rounds = math.ceil(math.log(NEGLIGIBLE) / math.log(again))
+        counts = range(2, rounds + 1) if every_count else (2, rounds)
         draws = [retry.draws for retry in retries]
         once = islice(zip(cycle(exits), cycle(draws)), max(len(exits), len(draws)))
-        runs = (chain.from_iterable(islice(cycle(draws), n)) for n in range(2, rounds + 1))
+        runs = (chain.from_iterable(islice(cycle(draws), n)) for n in counts)
         trials: Iterable[tuple[Branch[_Result], Iterable[int]]]
         trials = chain(once, zip(cycle(exits), runs))
         return all(self._survives(play, branch, entry, extra) for branch, extra in trials)

@@ -38,9 +38,9 @@ class Diverged(Abandoned):
 
 
 class Revisit(Abandoned):
-    """The line that made draw number ``earlier`` is drawing again, among ``options``."""
+    """The line that made the draws numbered ``earlier`` is drawing again, among ``options``."""
 
-    def __init__(self, earlier: int, options: int) -> None:
+    def __init__(self, earlier: list[int], options: int) -> None:
         self.earlier, self.options = earlier, options
 
 
@@ -52,7 +52,7 @@ class Chooser:
         self.menus: list[Sequence[float]] = []
         self.dropped = 0.0
         self._plan = Plan()
-        self._sites: dict[Hashable, int] = {}
+        self._sites: dict[Hashable, list[int]] = {}
         self._thread: int | None = None
         self._fault: BaseException | None = None
 
@@ -104,10 +104,10 @@ class Chooser:
         depth = len(self.taken)
         self.check_count(depth)
         if watch_loops:
-            site = _call_site()
-            if site in self._sites and depth >= len(path):
-                self.stop(Revisit(self._sites[site], len(chances)))
-            self._sites[site] = depth
+            earlier = self._sites.setdefault(_call_site(), [])
+            if earlier and depth >= len(path):
+                self.stop(Revisit(earlier, len(chances)))
+            earlier.append(depth)
         if depth < len(path):
             option = path[depth]
             if option >= len(chances):

@@ -4,8 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from pe_gym.adapters.discovery.replay import End
-from pe_gym.adapters.discovery.search import Graph, summed
+from pe_gym.adapters.discovery.graph import End, Graph, summed
 
 
 def comparable(chances: Iterable[tuple[Hashable, float]]) -> Hashable:

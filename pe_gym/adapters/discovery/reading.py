@@ -9,12 +9,15 @@ from gymnasium import spaces
 from pe_gym.adapters.details import Kept, described, name_of
 from pe_gym.adapters.discovery.assembly import assembled
 from pe_gym.adapters.discovery.audit import Audit
+from pe_gym.adapters.discovery.branches import Brancher
+from pe_gym.adapters.discovery.graph import Graph
 from pe_gym.adapters.discovery.guards import NotConstant
 from pe_gym.adapters.discovery.merging import comparable, merged_blocks
 from pe_gym.adapters.discovery.replay import Replayer
 from pe_gym.adapters.discovery.roles import Revised, Roles, is_called
 from pe_gym.adapters.discovery.sandbox import Sandbox, sandboxed
-from pe_gym.adapters.discovery.search import Graph, Request, Search, unrepeatable
+from pe_gym.adapters.discovery.search import Request, Search
+from pe_gym.adapters.discovery.starts import memory_across_episodes
 from pe_gym.adapters.wrappers import Env, is_bystander, is_time_limit, layers_of, tightest
 from pe_gym.errors import ModelError
 from pe_gym.model import Model
@@ -66,7 +69,7 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, env: Env) -> tuple[M
     with Progress(f"reading {name_of(env)}") as progress:
         while graph is None:
             replayer = Replayer(sandbox, roles)
-            search = Search(sandbox, roles, replayer, request)
+            search = Search(replayer, Brancher(sandbox.chooser), roles, request)
             with suppress(Revised):
                 graph = search.run(progress)
     for name in roles.named or ():
@@ -78,14 +81,14 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, env: Env) -> tuple[M
     blocks = merged_blocks(graph, observations)
     starts = {comparable((blocks[n], p) for n, p in start.items()) for start in graph.starts}
     if len(starts) > 1:
-        raise search.memory_across_episodes()
+        raise memory_across_episodes(replayer, graph.starts)
     space = getattr(env, "observation_space", None)
     model = assembled(graph, observations, blocks, space, _actions_of(env)).replace(
         time_limit=tightest(request.time_limit, graph.time_limit), notes=_notes(graph, roles)
     )
     audit = Audit(sandbox, model)
     if not audit.passes(graph, _AUDIT_STEPS if roles.named is None else _AUDIT_STEPS_ON_TRUST):
-        raise unrepeatable(roles)
+        raise roles.unrepeatable()
     return model, audit.kept
 
 

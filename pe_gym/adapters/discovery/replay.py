@@ -2,34 +2,22 @@
 
 import math
 import reprlib
-from collections.abc import Callable, Collection, Hashable, Iterable
-from enum import Enum, auto
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pe_gym.adapters.discovery.chooser import Abandoned, Plan
+from pe_gym.adapters.discovery.chooser import Abandoned, Diverged, Plan
+from pe_gym.adapters.discovery.entropy import watching
+from pe_gym.adapters.discovery.graph import Arrival, End
 from pe_gym.adapters.discovery.guards import NotConstant
 from pe_gym.adapters.discovery.memory import Key, Memory, Snapshot
+from pe_gym.adapters.discovery.outputs import interpreted
 from pe_gym.adapters.discovery.roles import Role, Roles
 from pe_gym.adapters.discovery.sandbox import Sandbox
-from pe_gym.adapters.discovery.shadows import Count, Reads, Shadow, change_of, is_shadow, is_whole
+from pe_gym.adapters.discovery.shadows import Count, Reads, Shadow, change_of, is_whole
 from pe_gym.adapters.discovery.slots import Slot
 from pe_gym.errors import ModelError
-from pe_gym.model import observation_key
-
-
-class End(Enum):
-    GOES_ON = auto()
-    TERMINATED = auto()
-    TRUNCATED = auto()
-
-
-class Arrival(NamedTuple):
-    node: int
-    reward: float
-    end: End
 
 
 class Node(NamedTuple):
@@ -56,16 +44,29 @@ class Replayer:
         self._origins: dict[Slot, Any] = {}
         self._rates: dict[Slot, int] = {}
         self.before_reset = self._memory.save()
+        self.plays = 0
         self.nodes: list[Node] = []
         self.first: list[Snapshot] = []
         self.latest: list[Snapshot] = []
         self.alarms: set[tuple[Slot, int]] = set()
         """Thresholds that clocks have been compared with, for the caller to clear."""
 
+    @contextmanager
+    def calling(self, method: str, node: int | None = None) -> Iterator[None]:
+        """Surrounds replays: watches for real draws, and gives any refusal its place."""
+        if node is not None:
+            method += f" at observation {reprlib.repr(self.nodes[node].observation)}"
+        with naming(f"in {method}"), watching(self._sandbox.generators):
+            try:
+                yield
+            except Diverged:
+                raise self._roles.unrepeatable() from None
+
     def play(
         self, snapshot: Snapshot, action: int | None, time: int, shadows: bool, plan: Plan
     ) -> Arrival:
         """Takes ``action``, or with None resets, when the episode is ``time`` steps old."""
+        self.plays += 1
         attempt = partial(self._play, snapshot, action, time, plan)
         try:
             return attempt(self._shadowed if shadows else ())
@@ -187,29 +188,12 @@ class Replayer:
         return wrong
 
 
-def interpreted(output: Any, *, is_reset: bool) -> tuple[Hashable, float, End]:
-    """What ``reset()`` or ``step()`` returned, in plain and checked form."""
-    form = (
-        "(observation, info)" if is_reset else "(observation, reward, terminated, truncated, info)"
-    )
-    if not isinstance(output, tuple | list) or len(output) != (2 if is_reset else 5):
-        raise ModelError(f"it returned {reprlib.repr(output)}; Gymnasium expects {form}")
-    observation = observation_key(output[0])
-    hash(observation)  # which reads any shadow in it, and refuses any continuous draw
-    if is_reset:
-        return observation, 0.0, End.GOES_ON
-    _, reward, terminated, truncated, _ = output
-    if is_shadow(reward) or isinstance(reward, np.ndarray | list | tuple):
-        if np.size(reward) != 1:
-            raise ModelError(
-                f"the reward is a vector of {np.size(reward)} numbers; wrap the env so that it "
-                "pays one number, for example with MO-Gymnasium's LinearReward"
-            )
-        reward = np.asarray(reward).item()
-    if reward is None or not math.isfinite(reward):
-        raise ModelError(f"the reward is {reward}; rewards must be finite numbers")
-    end = End.TERMINATED if terminated else End.TRUNCATED if truncated else End.GOES_ON
-    return observation, float(reward), end
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{place}, {error}") from error.__cause__
 
 
 def _crashes(attempt: Callable[[Collection[Slot]], Arrival], shadowed: Collection[Slot]) -> bool:

@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from pe_gym.adapters.discovery.chooser import Abandoned
 from pe_gym.adapters.discovery.slots import Slot
+from pe_gym.errors import ModelError
 
 _MOST_WIDENINGS = 8
 
@@ -49,6 +50,13 @@ class Roles:
         if promoted:
             self.of.update(sorted(promoted.items(), key=lambda pair: pair[0].label))
             raise Revised
+
+    def unrepeatable(self) -> ModelError:
+        hint = "state= leaves out something that matters, or " if self.named is not None else ""
+        return ModelError(
+            f"replays differ, so {hint}it has a source of randomness or memory that was not "
+            "captured; draw from self.np_random, and keep the state in attributes"
+        )
 
     def class_of(self, counter: Slot, value: int) -> int:
         """The least value that no comparison seen so far can tell from ``value``."""

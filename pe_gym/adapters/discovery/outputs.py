@@ -1,0 +1,38 @@
+"""What ``reset()`` or ``step()`` returned, in plain and checked form."""
+
+import math
+import reprlib
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from pe_gym.adapters.discovery.graph import End
+from pe_gym.adapters.discovery.shadows import is_shadow
+from pe_gym.errors import ModelError
+from pe_gym.model import observation_key
+
+
+def interpreted(output: Any, *, is_reset: bool) -> tuple[Hashable, float, End]:
+    """The observation as a key, the reward, and how the step ended."""
+    form = (
+        "(observation, info)" if is_reset else "(observation, reward, terminated, truncated, info)"
+    )
+    if not isinstance(output, tuple | list) or len(output) != (2 if is_reset else 5):
+        raise ModelError(f"it returned {reprlib.repr(output)}; Gymnasium expects {form}")
+    observation = observation_key(output[0])
+    hash(observation)  # which reads any shadow in it, and refuses any continuous draw
+    if is_reset:
+        return observation, 0.0, End.GOES_ON
+    _, reward, terminated, truncated, _ = output
+    if is_shadow(reward) or isinstance(reward, np.ndarray | list | tuple):
+        if np.size(reward) != 1:
+            raise ModelError(
+                f"the reward is a vector of {np.size(reward)} numbers; wrap the env so that it "
+                "pays one number, for example with MO-Gymnasium's LinearReward"
+            )
+        reward = np.asarray(reward).item()
+    if reward is None or not math.isfinite(reward):
+        raise ModelError(f"the reward is {reward}; rewards must be finite numbers")
+    end = End.TERMINATED if terminated else End.TRUNCATED if truncated else End.GOES_ON
+    return observation, float(reward), end
