@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import gymnasium as gym
@@ -101,18 +101,23 @@ def _from_unfamiliar(env: Env) -> Model:
     if table is None:
         return discover(env)
 
+    most = DEFAULT_MAX_STATES + 2 * table.n_states
+
     def offered(observation: Any) -> list[int]:
         known = observation in range(table.n_states) and not table.terminal[observation]
         mask = table.available[int(observation)] if known else np.ones(table.n_actions)
         return np.flatnonzero(mask).tolist()
 
     try:
-        found = read_model(env, max_states=DEFAULT_MAX_STATES, offered=offered)
+        found = read_model(env, max_states=most, offered=offered)
     except ModelError as error:
         raise ModelError(
             f"{error}. To take its table on trust, pass Model(env.unwrapped.P, start=...)"
         ) from error.__cause__
     if not agrees(table, found):
+        if not table.available.all():  # then its word on the actions is no better
+            with suppress(ModelError):
+                found = read_model(env, max_states=most)
         note = "the env's P is not what its step() does, so this model follows step()"
         return found.replace(notes=(*found.notes, note))
     model = table.replace(

@@ -22,7 +22,13 @@ def copies_in(env: Any) -> Iterator[list[Env]]:
         yield list(env.envs)
     elif type(env) is vector.AsyncVectorEnv:
         with ExitStack() as cleanup:
-            twins = [cleanup.enter_context(closing(make())) for make in env.env_fns]
+            try:
+                twins = [cleanup.enter_context(closing(make())) for make in env.env_fns]
+            except TypeError as error:  # make_vec in Gymnasium 1.0 spoils its own arguments
+                raise ModelError(
+                    "the copies of this AsyncVectorEnv cannot be made again in this process; "
+                    "pass one copy, or use a SyncVectorEnv"
+                ) from error
             _copy_settings(env, twins)
             yield twins
     else:

@@ -85,6 +85,7 @@ def few_tries(rng):
     ("draw", "expected"),
     [
         (lambda g: g.random() < 0.25, COIN),
+        (lambda g: float(g.random()) < 0.25, COIN),
         (lambda g: np.float64(0.25) >= g.random(), COIN),
         (lambda g: 100 * g.random() >= 75, COIN),
         (lambda g: 1 - g.random() / 2 < 0.625, COIN),
@@ -169,9 +170,12 @@ def test_a_dropped_tail_is_stated_and_below_rounding(draw, law):
     assert law.sf(counts.max()) <= stated < 1e-17
 
 
+BURIED = [np.random.default_rng()]
+
+
 def swallowing(env):
     try:
-        return float(env.np_random.random())
+        return math.exp(env.np_random.random())
     except Exception:
         return 0
 
@@ -197,7 +201,7 @@ def swallowing(env):
         (lambda env: random.Random().random() < 1e-9, "not captured"),
         (lambda env: np.random.RandomState().rand() < 1e-9, "not captured"),
         (lambda env: stats.bernoulli.rvs(1e-9), "not captured"),
-        (lambda env, hidden=[np.random.default_rng()]: hidden[0].random() < 1e-9, "not captured"),
+        (lambda env: BURIED[0].random() < 1e-9, "not captured"),
         (lambda env: time.perf_counter_ns(), "replays differ"),
     ],
 )

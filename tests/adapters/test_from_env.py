@@ -179,6 +179,7 @@ def test_an_unfamiliar_table_is_used_only_if_step_follows_it():
     lying = pe.from_env(Walk(lambda env: -1 - (env.np_random.random() < 1e-9), P=table))
     assert lying.expected_rewards[1, 1] == pytest.approx(-1 - 1e-9, rel=1e-14)
     assert "follows step()" in lying.notes[0]
+    assert lying.available.all()
     with pytest.raises(pe.ModelError, match="on trust"):
         pe.from_env(Walk(lambda env: env.np_random.normal(), P=table))
 
@@ -218,9 +219,9 @@ def test_wrapped_blackjack():
     assert pe.evaluate(env, stick_on_20, gamma=1).start_value == pytest.approx(-3.50111, abs=1e-5)
 
 
-@pytest.mark.parametrize("mode", ["sync", "async"])
-def test_a_vector_env_needs_copies_that_are_one_mdp(mode):
-    envs = gym.make_vec("FrozenLake-v1", 2, mode)
+@pytest.mark.parametrize("vector", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
+def test_a_vector_env_needs_copies_that_are_one_mdp(vector):
+    envs = vector([functools.partial(gym.make, "FrozenLake-v1")] * 2)
     try:
         assert episode_value(envs) == pytest.approx(B_WINS)
         with pytest.raises(pe.ModelError, match="whole batch"):

@@ -50,6 +50,9 @@ def count_in_helper(env):
         Walk(
             lambda env: -1 if env.colour else -1.0, setting(colour=lambda e: e.np_random.choice(3))
         ),
+        Walk(setting(report=lambda e: (int(e.steps), float(e.steps) / 2))),
+        Walk(lambda e: e.trail.append((len(e.trail), list(e.trail)[:1])), trail=[]),
+        Walk(lambda env: -int(type(env.cell) is int)),
         Walk(lambda env: print("at", env.cell)),
     ],
 )
@@ -183,6 +186,18 @@ def count_down(env):
 def test_an_envs_own_truncation_becomes_the_time_limit(env):
     model = discover(env)
     assert (model.P, model.time_limit, model.notes) == (PLAIN, 10_000, ())
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        Walk(setting(late=lambda env: env.steps / 20 >= 1)),
+        TimeLimit(Walk(lambda env: print(f"step {env.steps}")), 20),
+    ],
+)
+def test_a_step_count_that_is_read_to_no_effect_adds_no_states(env):
+    model = discover(env, max_states=200)
+    assert (model.P, model.time_limit, model.notes) == (PLAIN, 20, ())
 
 
 def pay_by_the_clock(env):

@@ -11,7 +11,7 @@ import numpy as np
 from pe_gym.adapters.details import Kept
 from pe_gym.adapters.discovery.chooser import Plan
 from pe_gym.adapters.discovery.entropy import watching
-from pe_gym.adapters.discovery.graph import End, Graph
+from pe_gym.adapters.discovery.graph import End
 from pe_gym.adapters.discovery.outputs import interpreted
 from pe_gym.adapters.discovery.sandbox import Sandbox
 from pe_gym.adapters.discovery.slots import patched
@@ -34,7 +34,8 @@ class Audit:
         actions = all(balance >= 0 for balance in self._same_actions.values())
         return Kept(actions, self._same_observations, self._same_rewards)
 
-    def passes(self, graph: Graph, steps: int) -> bool:
+    def passes(self, steps: int, longest: int | None, time_limit: int | None) -> bool:
+        """Plays ``steps`` in all. The env itself must truncate at ``time_limit``."""
         self._sandbox.rewind()
         inner = self._sandbox.env.unwrapped
         step = inner.step
@@ -45,9 +46,9 @@ class Audit:
             return output
 
         with watching(self._sandbox.generators), patched(inner, "step", noting):
-            longest = min(steps // 2, graph.cut_at or steps)
+            longest = min(steps // 2, longest or steps)
             while steps > 0:
-                length = self._episode(longest, graph.time_limit)
+                length = self._episode(longest, time_limit)
                 if length is None:
                     return False
                 steps -= length

@@ -30,6 +30,8 @@ class Graph:
     """A node that is reached but has no rows is where the time ran out."""
 
     rows: dict[int, dict[int, Row]] = field(default_factory=dict)
+    depths: dict[int, int] = field(default_factory=dict)
+    """The first step at which each node can occur."""
     starts: list[dict[int, float]] = field(default_factory=list)
     """After a first reset, then any others that earlier episodes can cause."""
     time_limit: int | None = None

@@ -18,6 +18,7 @@ from pe_gym.adapters.discovery.roles import Revised, Roles, is_called
 from pe_gym.adapters.discovery.sandbox import Sandbox, sandboxed
 from pe_gym.adapters.discovery.search import Request, Search
 from pe_gym.adapters.discovery.starts import memory_across_episodes
+from pe_gym.adapters.discovery.timeless import without_step_count
 from pe_gym.adapters.wrappers import Env, is_bystander, is_time_limit, layers_of, tightest
 from pe_gym.errors import ModelError
 from pe_gym.model import Model
@@ -77,6 +78,9 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, env: Env) -> tuple[M
             changing = ", ".join(slot.label for slot in roles.of)
             raise ModelError(f"state= names {name!r}, which it lacks; it changes {changing}")
 
+    longest = graph.cut_at
+    if graph.cut_at is not None:
+        graph = without_step_count(graph, replayer.nodes)
     observations = [node.observation for node in replayer.nodes]
     blocks = merged_blocks(graph, observations)
     starts = {comparable((blocks[n], p) for n, p in start.items()) for start in graph.starts}
@@ -87,7 +91,8 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, env: Env) -> tuple[M
         time_limit=tightest(request.time_limit, graph.time_limit), notes=_notes(graph, roles)
     )
     audit = Audit(sandbox, model)
-    if not audit.passes(graph, _AUDIT_STEPS if roles.named is None else _AUDIT_STEPS_ON_TRUST):
+    steps = _AUDIT_STEPS if roles.named is None else _AUDIT_STEPS_ON_TRUST
+    if not audit.passes(steps, longest, graph.time_limit):
         raise roles.unrepeatable()
     return model, audit.kept
 

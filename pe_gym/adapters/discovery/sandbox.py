@@ -16,6 +16,7 @@ import gymnasium as gym
 from pe_gym.adapters import blackjack
 from pe_gym.adapters.discovery.chooser import Chooser
 from pe_gym.adapters.discovery.containers import MISSING
+from pe_gym.adapters.discovery.conversions import lenient_conversions
 from pe_gym.adapters.discovery.entropy import Entropy, is_real_generator
 from pe_gym.adapters.discovery.guards import TableGuard, frozen_arrays
 from pe_gym.adapters.discovery.slots import Inventory, Slot, patched
@@ -83,6 +84,7 @@ def sandboxed(
         if "arrays" in guards:
             undo.enter_context(frozen_arrays(inventory))
         undo.enter_context(entropy.diverting_globals())
+        undo.enter_context(lenient_conversions(inventory.functions))
 
         # Envs and spaces make their generator on first use.
         for item in inventory.landmarks.values():

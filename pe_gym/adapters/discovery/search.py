@@ -38,7 +38,7 @@ class Search:
         self._reader = RowReader(replayer, brancher, roles)
         self._graph = Graph()
         self._queue: list[int] = []
-        self._depths: dict[int, int] = {}
+        self._depths = self._graph.depths
         self._graded = True  # whether each state occurs at one step only
         self._within_limit = 0
 

@@ -162,6 +162,16 @@ def read(value: Any) -> Any:
     return unwrapped(value)
 
 
+def converted(builtin: Callable[[Any], Any], shadow: Any) -> Any:
+    """``builtin(shadow)``, with nothing read."""
+    value = shadow._value
+    if type(shadow) is Count and builtin in (int, float):
+        return Count(builtin(value), shadow._sources, shadow._reads, shadow._sign, shadow._offset)
+    if type(value) in NUMBERS or _is_container(value):
+        return _apply(builtin, shadow)
+    return builtin(read(shadow))
+
+
 def change_of(value: Any, slot: Slot) -> int | None:
     """How much was added to ``slot``, if ``value`` is its own count plus a constant."""
     if type(value) is Count and value._sign == 1 and slot in value._sources:

@@ -44,7 +44,7 @@ class _Namespace:
 
 @contextmanager
 def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = vars(owner).get(name, MISSING)
+    before = _names_of(owner).get(name, MISSING)
     _assign(owner, name, value)
     try:
         yield
@@ -61,6 +61,8 @@ class Inventory:
         """Each mutable container, with what it held."""
         self.landmarks: dict[int, Any] = {}
         """Objects known by identity: owners of slots, and whatever is not looked into."""
+        self.functions: list[FunctionType] = []
+        """Those of the env's author."""
         self._namespaces: dict[int, _Namespace] = {}
         self._globals: set[tuple[int, str]] = set()
         self._seen: dict[int, Any] = {}
@@ -140,7 +142,7 @@ class Inventory:
         self._add(Slot(label, owner, partial(read, member, owner), partial(write, member, owner)))
 
     def _namespace(self, owner: Any, label: str) -> _Namespace:
-        view = owner if type(owner) is dict else vars(owner)
+        view = _names_of(owner)
         return self._namespaces.setdefault(id(owner), _Namespace(label, owner, view, set(view)))
 
     def _add_all(self, owner: Any, label: str) -> None:
@@ -170,6 +172,7 @@ class Inventory:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self._follow([cell], name)
         if not _is_library(function.__globals__.get("__name__")):
+            self.functions.append(function)
             self._add_all(function, function.__name__)
             self._follow([function.__defaults__, function.__kwdefaults__], function.__name__)
             self._add_globals(function.__globals__, _names_in(code))
@@ -195,6 +198,11 @@ def has_changed(item: Any, parts: list[Any]) -> bool:
     return any(new is not old for new, old in zip(now, parts, strict=True))
 
 
+def _names_of(owner: Any) -> Any:
+    """A module's globals are their own owner."""
+    return owner if type(owner) is dict else vars(owner)
+
+
 def _assign(owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, type):
         if value is not MISSING:
@@ -202,7 +210,7 @@ def _assign(owner: Any, name: str, value: Any) -> None:
         elif name in vars(owner):
             delattr(owner, name)
         return
-    attributes = owner if type(owner) is dict else vars(owner)
+    attributes = _names_of(owner)
     if value is MISSING:
         attributes.pop(name, None)
     else:

@@ -14,7 +14,7 @@ from pe_gym.arrays import EPSILON
 
 CONTINUOUS = (
     "a continuous draw is used as a number, so there is no finite list of outcomes; "
-    "a uniform draw may be scaled, rounded and compared with thresholds, but not given to float()"
+    "a uniform draw may only be scaled, rounded or compared with thresholds"
 )
 
 # Thresholds this close differ by rounding alone, as 0.7 + 0.2 + 0.1 does from 1.
