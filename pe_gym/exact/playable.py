@@ -83,7 +83,7 @@ def _summed(model: Model, table: Floats) -> Floats:
 
 
 def _everywhere(model: Model, actions: Mask) -> Mask:
-    mask: Mask = _summed(model, ~actions * 1.0) == 0
+    mask: Mask = _summed(model, (~actions).astype(float)) == 0
     return mask
 
 
@@ -160,7 +160,7 @@ class _Search:
 
     def _greedy(self, merits: Floats) -> Floats:
         choices = np.where(self._usable, self._finite(merits), -np.inf).argmax(axis=1)
-        return (choices[:, None] == np.arange(self._model.n_actions)) * 1.0
+        return np.equal.outer(choices, np.arange(self._model.n_actions)).astype(float)
 
     def _evaluate(self, rule: Floats) -> Evaluation:
         by_observation = isinstance(self._model.distinct_observations, range)

@@ -18,7 +18,8 @@ def mdp_of(model: Model) -> Mdp:
     """A view of the model's own arrays, with a row for each action that is offered."""
     if model not in _VIEWS:
         outcomes, offered = model.outcomes, model.available
-        if offered.all():
+        rows: Ints
+        if model.offers_every_action:
             rows = np.arange(0, offered.size + 1, model.n_actions, dtype=np.int32)
             offsets = outcomes.offsets
         else:

@@ -153,7 +153,7 @@ class Evaluation(Displayable):
                 counts.append(timed_visits(model, self.timed_actions))
             counts.append(expected_visits(model, uniform, gamma=0.99))
         acting = ~model.terminal
-        return [*counts, acting * 1.0, np.ones(model.n_states)]
+        return [*counts, acting.astype(float), np.ones(model.n_states)]
 
     def _by_observation(self, table: Floats) -> Floats:
         model = self.model

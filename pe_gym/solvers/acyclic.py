@@ -10,7 +10,7 @@ from pe_gym.solvers.method import Goal, Method
 
 
 def single_pass(chain: Chain) -> Method | None:
-    order = acyclic_order(chain)
+    order = acyclic_order(chain.offsets, chain.targets)
     if order is None:
         return None
 

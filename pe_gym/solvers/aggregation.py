@@ -6,6 +6,20 @@ from pe_gym.arrays import Floats, Ints, offsets_of
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
 
+_TRAFFIC_PASSES = 8
+
+
+def weighted_by_traffic(chain: Chain) -> tuple[Chain, Floats]:
+    """Scales each state's row by how busy it is among its neighbours. Also gives the weights.
+
+    A group then moves as its members really do, which matters where the policy varies from
+    state to state. The solution does not change.
+    """
+    weights, leaving, arriving = np.ones(chain.n_states), *np.zeros((2, chain.n_states))
+    _traffic(*chain.moves, weights, leaving, arriving)
+    chances = chain.chances * np.repeat(weights, np.diff(chain.offsets))
+    return chain._replace(chances=chances, leak=chain.leak * weights), weights
+
 
 def coarsened(chain: Chain) -> tuple[Chain, Ints]:
     """Pairs states, then pairs the pairs. Also gives each state's group.
@@ -15,6 +29,23 @@ def coarsened(chain: Chain) -> tuple[Chain, Ints]:
     middle, pairs = _paired(chain)
     coarse, pairs_of_pairs = _paired(middle)
     return coarse, np.append(pairs_of_pairs, np.uint32(coarse.n_states))[pairs]
+
+
+def reversibility(chain: Chain) -> float:
+    """The share of the flow, in a sample of states, that is matched by flow the other way."""
+    return _matched_flow(*chain.moves[:3], max(1, chain.n_states // 127))
+
+
+@Kernel
+def _matched_flow(offsets: Ints, targets: Ints, chances: Floats, stride: int) -> float:
+    matched = flow = 0.0
+    for s in range(0, len(offsets) - 1, stride):
+        for entry in range(offsets[s], offsets[s + 1]):
+            flow += chances[entry]
+            for back in range(offsets[targets[entry]], offsets[targets[entry] + 1]):
+                if targets[back] == s:
+                    matched += min(chances[entry], chances[back])
+    return matched / flow if flow else 0.0
 
 
 def _paired(chain: Chain) -> tuple[Chain, Ints]:
@@ -27,8 +58,38 @@ def _paired(chain: Chain) -> tuple[Chain, Ints]:
     targets, chances = np.empty_like(chain.targets), np.empty_like(chain.chances)
     slots = np.full(size, -1, np.int32)
     _merge(*chain.moves, group, members, bounds, slots, offsets, targets, chances, leak)
-    merged = Chain(offsets, targets[: offsets[-1]], chances[: offsets[-1]], leak, *[leak] * 3, 0.0)
+    # Only the moves matter below the top level; the leak stands in for the unused columns.
+    merged = Chain(
+        offsets, targets[: offsets[-1]], chances[: offsets[-1]], leak, leak, leak, leak, 0.0
+    )
     return merged, group.view(np.uint32)
+
+
+@Kernel
+def _traffic(
+    offsets: Ints,
+    targets: Ints,
+    chances: Floats,
+    leak: Floats,
+    weights: Floats,
+    leaving: Floats,
+    arriving: Floats,
+) -> None:
+    """A few damped steps towards the stationary distribution."""
+    for _ in range(_TRAFFIC_PASSES):
+        for s in range(len(leak)):
+            total = leak[s]
+            for entry in range(offsets[s], offsets[s + 1]):
+                arriving[targets[entry]] += weights[s] * chances[entry]
+                total += chances[entry]
+            leaving[s] = total
+        changed = 0
+        for s in range(len(leak)):
+            weight = 0.3 * weights[s] + 0.7 * (arriving[s] + abs(leak[s])) / leaving[s]
+            changed += abs(weight - weights[s]) > 0.01 * weight
+            weights[s], arriving[s] = weight, 0
+        if changed * 10 < len(leak):
+            break
 
 
 @Kernel

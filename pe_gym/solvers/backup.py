@@ -8,6 +8,8 @@ from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.mdp import Mdp
 
+_FORWARD = np.empty(0, np.int32)
+
 
 @helper
 def _expected(
@@ -24,7 +26,7 @@ def _expected(
 def action_values(mdp: Mdp, gamma: float, values: Floats) -> Floats:
     """q for each row."""
     q = np.empty(len(mdp.rewards))
-    _action_values.spread(len(q), *mdp.arrays[1:], gamma, np.require(values, requirements="CW"), q)
+    _action_values.spread(len(q), *mdp.arrays[1:], gamma, values, q)
     return q
 
 
@@ -66,13 +68,17 @@ def improve(
     new: Floats,
     policy: Ints,
     margin: Margin,
-    backward: bool = False,
+    order: Ints = _FORWARD,
+    imitate: bool = False,
 ) -> Change:
     """v(s) ← max q(s, a) for each state, in place when ``new`` is ``old``.
 
-    ``policy`` keeps its row unless another is better by the margin, so ties cannot cycle.
+    ``policy`` keeps its row unless another is better by the margin, so ties cannot cycle. With
+    ``imitate``, a state that cannot yet tell its actions apart guesses that the action of the
+    state before it is right, which takes a direction much further than values carry it.
     """
-    arguments = *mdp.arrays, gamma, *margin, backward, old, new, policy
+    ceiling = np.inf if new is old else mdp.future_ceiling(gamma, old)
+    arguments = *mdp.arrays, gamma, ceiling, *margin, order, imitate, old, new, policy
     parts = _improve.spread(mdp.n_states, *arguments, threads=1 if new is old else None)
     deltas, sizes, switched = zip(*parts, strict=True)
     return Change(max(deltas), max(sizes), sum(switched))
@@ -89,27 +95,40 @@ def _improve(
     done: Mask,
     rewards: Floats,
     gamma: float,
+    ceiling: float,
     absolute: float,
     local: float,
-    backward: bool,
+    order: Ints,
+    imitate: bool,
     old: Floats,
     new: Floats,
     policy: Ints,
 ) -> tuple[float, float, int]:
     delta = size = 0.0
-    switched = 0
+    switched, example = 0, -1
     for turn in range(first, last):
-        s = first + last - 1 - turn if backward else turn
-        best, choice, current = -np.inf, rows[s], 0.0
+        s = order[turn] if len(order) else turn
+        best, worst, choice, current = -np.inf, np.inf, rows[s], -np.inf
+        floor = -np.inf
+        if ceiling < np.inf:
+            future = _expected(offsets, probabilities, successors, done, policy[s], old)
+            floor = rewards[policy[s]] + gamma * future - ceiling
         for row in range(rows[s], rows[s + 1]):
+            if rewards[row] < floor:  # no future could make up for this reward
+                continue
             future = _expected(offsets, probabilities, successors, done, row, old)
             q = rewards[row] + gamma * future
             current = q if row == policy[s] else current
             choice = row if q > best else choice
-            best = max(best, q)
-        if best - current > absolute + local * (abs(best) + abs(rewards[choice])):
+            best, worst = max(best, q), min(worst, q)
+        noise = absolute + local * (abs(best) + abs(rewards[choice]))
+        if best - current > noise:
             policy[s] = choice
             switched += 1
+        if imitate and best - worst > noise:
+            example = policy[s] - rows[s]
+        elif imitate and 0 <= example < rows[s + 1] - rows[s]:
+            policy[s] = rows[s] + example
         delta, size = max(delta, abs(best - old[s])), max(size, abs(best))
         new[s] = best
     return delta, size, switched
@@ -125,11 +144,17 @@ class Advantages(NamedTuple):
     """How far q can lie below v for ``first_tied`` rows."""
 
 
-def advantages(mdp: Mdp, gamma: float, values: Floats, margin: Margin) -> Advantages:
-    """q - v, from differences of values so that it stays accurate where values are large."""
+def advantages(
+    mdp: Mdp, gamma: float, values: Floats, margin: Margin, hopeless: float = np.inf
+) -> Advantages:
+    """q - v, from differences of values so that it stays accurate where values are large.
+
+    A row that is sure to lie more than ``hopeless`` below v gets ``-inf``, unread.
+    """
+    ceiling = hopeless + mdp.future_ceiling(gamma, values)
     gains, tied = np.empty(len(mdp.rewards)), np.empty(len(mdp.rewards), bool)
     first_tied = np.empty(mdp.n_states, np.int32)
-    arguments = *mdp.arrays, mdp.magnitudes, mdp.rounding, gamma, *margin, values
+    arguments = *mdp.arrays, mdp.magnitudes, mdp.rounding, gamma, ceiling, *margin, values
     parts = _advantages.spread(mdp.n_states, *arguments, gains, tied, first_tied)
     most_gain, most_loss = (max(column) for column in zip(*parts, strict=True))
     return Advantages(gains, tied, first_tied, most_gain, most_loss)
@@ -148,6 +173,7 @@ def _advantages(
     magnitudes: Floats,
     rounding: float,
     gamma: float,
+    ceiling: float,
     absolute: float,
     local: float,
     values: Floats,
@@ -162,6 +188,9 @@ def _advantages(
         best, blur = -np.inf, 0.0
         for row in range(rows[s], rows[s + 1]):
             total, terms = rewards[row], magnitudes[row]
+            if total + rounding * terms + ceiling < own:
+                gains[row] = -np.inf
+                continue
             for entry in range(offsets[row], offsets[row + 1]):
                 step = gamma * (values[successors[entry]] - own)
                 total += probabilities[entry] * (-own if done[entry] else step - discounted)

@@ -12,6 +12,7 @@ SMALL = 2500
 
 _SMALL_STEPS = 1_000_000
 _BANDED_STEPS = 24
+_QUICK_LEAK = 3e-4
 _LU_ALWAYS_FITS = 10_000
 
 
@@ -26,18 +27,25 @@ def automatic_methods(chain: Chain) -> Iterator[Method | None]:
         yield from direct_methods(chain)
         return
     from pe_gym.solvers.acyclic import single_pass
-    from pe_gym.solvers.krylov import krylov
+    from pe_gym.solvers.aggregation import reversibility
+    from pe_gym.solvers.incomplete_lu import incomplete_lu
     from pe_gym.solvers.multigrid import multigrid
+    from pe_gym.solvers.two_array import shifted_sweeps
 
     yield elimination(chain, _BANDED_STEPS, 1000)
     yield single_pass(chain)
-    yield krylov(chain, patience=48)
+    yield shifted_sweeps(chain)
+    diffusive = chain.leak.mean() < _QUICK_LEAK and reversibility(chain) > 0.99
+    if not diffusive:
+        yield incomplete_lu(chain, patience=64)
     yield (hierarchy := multigrid(chain))
+    if diffusive:
+        yield incomplete_lu(chain, patience=64)
     # Where merging states does not thin the moves, factors would fill in.
     factorable = hierarchy is not None or chain.n_states <= _LU_ALWAYS_FITS
     del hierarchy
     if factorable:
         yield sparse_lu(chain)
-    yield krylov(chain, patience=2000)
+    yield incomplete_lu(chain, patience=2000)
     if not factorable and len(chain.targets) <= 3 * chain.n_states:  # close to a tree
         yield sparse_lu(chain)

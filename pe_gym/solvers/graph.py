@@ -5,25 +5,26 @@ import numpy as np
 from pe_gym.arrays import Ints, Mask
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
+from pe_gym.solvers.mdp import unsigned
 
 
 def components(chain: Chain) -> tuple[Ints, Ints]:
     """Each state's strongly connected component, and the states with successors first."""
-    labels, order, _ = _search(chain, stop_at_cycle=False)
+    labels, order, _ = _search(chain.offsets, chain.targets, stop_at_cycle=False)
     return labels, order
 
 
-def acyclic_order(chain: Chain) -> Ints | None:
-    """The states with successors first, or None as soon as a cycle shows."""
-    _, order, finished = _search(chain, stop_at_cycle=True)
+def acyclic_order(offsets: Ints, targets: Ints) -> Ints | None:
+    """The states with successors first, or None as soon as two states form a cycle."""
+    _, order, finished = _search(offsets, targets, stop_at_cycle=True)
     return order if finished else None
 
 
-def _search(chain: Chain, stop_at_cycle: bool) -> tuple[Ints, Ints, bool]:
-    labels, order, lowest, path, cursors, waiting = np.empty((6, chain.n_states), np.int32)
-    arrival = np.zeros(chain.n_states, np.int32)
+def _search(offsets: Ints, targets: Ints, stop_at_cycle: bool) -> tuple[Ints, Ints, bool]:
+    labels, order, lowest, path, cursors, waiting = np.empty((6, len(offsets) - 1), np.int32)
+    arrival = np.zeros(len(labels), np.int32)
     scratch = arrival, lowest, path, cursors, waiting
-    finished = _tarjan(chain.offsets, chain.targets, stop_at_cycle, labels, order, *scratch)
+    finished = _tarjan(unsigned(offsets), unsigned(targets), stop_at_cycle, labels, order, *scratch)
     return labels, order, finished
 
 
@@ -57,7 +58,7 @@ def _tarjan(
                 n_waiting += 1
             entry, end = cursors[depth], offsets[s + 1]
             while entry < end and arrival[targets[entry]]:
-                if stop_at_cycle and arrival[targets[entry]] <= n:
+                if stop_at_cycle and arrival[targets[entry]] <= n and targets[entry] != s:
                     return False
                 lowest[depth] = min(lowest[depth], arrival[targets[entry]])
                 entry += 1

@@ -9,10 +9,22 @@ from numpy.typing import NDArray
 
 from pe_gym.arrays import EPSILON, Floats, Ints, Mask, offsets_of, owners, read_only, reduce_rows
 
+_MANY_ACTIONS = 8
+_SAMPLE = 64
+
 
 def unsigned(indices: Ints) -> Ints:
     """Read-only unsigned indices, for which compiled code skips the test for wrapping around."""
     return read_only(np.ascontiguousarray(indices, np.int32).view(np.uint32))
+
+
+def scatters(offsets: Ints, targets: Ints) -> bool:
+    """Whether moves leap far across the states, as in a random graph and unlike on a map."""
+    n = len(offsets) - 1
+    sample = np.arange(_SAMPLE) * (n // _SAMPLE)
+    sample = sample[offsets[sample] < offsets[sample + 1]]
+    leaps = [np.abs(targets[offsets[sample + k] - k] - sample) for k in (0, 1)]
+    return bool(np.count_nonzero(np.maximum(*leaps) > n // 10) >= _SAMPLE // 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +56,35 @@ class Mdp:
         return owners(self.rows)
 
     @cached_property
+    def state_offsets(self) -> Ints:
+        """Where the outcomes of each state begin."""
+        return self.offsets[self.rows]
+
+    @cached_property
+    def scatters(self) -> bool:
+        return self.n_states > 1000 and scatters(self.state_offsets, self.successors)
+
+    @cached_property
     def rounding(self) -> float:
         """Bounds the relative error of any term of a backup, normalising the rows included."""
         row, actions = int(np.diff(self.offsets).max()), int(np.diff(self.rows).max())
-        state = int(np.diff(self.offsets[self.rows]).max())
+        state = int(np.diff(self.state_offsets).max())
         return (4 * row + 2 * state + 4 * actions + 8) * EPSILON
 
     @cached_property
     def may_end(self) -> Mask:
         return self.any_outcome(self.done)
+
+    def future_ceiling(self, gamma: float, values: Floats) -> float:
+        """More than γ Σ p v(s') can be for any row; ``inf`` where rows are too few to skip any."""
+        if len(self.rewards) < _MANY_ACTIONS * self.n_states:
+            return np.inf
+        highest = gamma * max(float(values.max()), 0.0)
+        return highest + 1e-9 * (highest + float(np.abs(values).max()) + self._largest_magnitude)
+
+    @cached_property
+    def _largest_magnitude(self) -> float:
+        return float(self.magnitudes.max())
 
     def any_outcome(self, outcomes: Mask) -> Mask:
         """The rows that have one of these outcomes."""
@@ -94,9 +126,9 @@ class Mdp:
         stops = offsets[:-1][~real]
 
         def gathered(column: NDArray[Any], at_stops: Any) -> NDArray[Any]:
-            column = column[entries]
-            column[stops] = at_stops
-            return column
+            taken = column.take(entries)
+            taken[stops] = at_stops
+            return taken
 
         done = gathered(self.done, True)
         merged = Mdp(

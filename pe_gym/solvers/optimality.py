@@ -6,7 +6,7 @@ If ``u`` satisfies ``u ≥ r + γPu`` for every action, no policy earns more tha
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints
+from pe_gym.arrays import Floats, Ints, reduce_rows
 from pe_gym.solvers.backup import Margin, advantages
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.linear import Accuracy, solve_chain
@@ -23,7 +23,8 @@ from pe_gym.solvers.policy_iteration import (
 from pe_gym.solvers.reach import Reach, ending_policy
 from pe_gym.solvers.undiscounted import merged_states
 
-_HEADROOMS = (1e-3, 1e-8)  # the second costs more, and serves very long episodes
+# Headroom lures policies into dawdling, so little is tried first.
+_HEADROOMS = (1e-8, 1e-3)
 
 
 def correction(
@@ -35,11 +36,19 @@ def correction(
         return np.zeros_like(values), policy
     shifted, group, start = mdp.paying(found.gains), None, policy
     if gamma == 1:
+        # Near the most that any policy could earn, so little is left to lose that policies can
+        # dawdle for an astronomical time. That ceiling is then the better bound.
+        room = _constant_ceiling(mdp) - values
+        capped = room <= allowed / 4
+        free = ~capped[mdp.owner]
         # Rounded up, a loop that balances would seem to gain. Its states share one correction.
-        labels, even = Reach(mdp).end_components(found.gains >= -TIE * largest(values) - 1e-300)
-        if even.any():
+        tight = found.gains >= -TIE * largest(values) - 1e-300
+        labels, even = Reach(mdp).end_components(tight & free)
+        if even.any() or capped.any():
             group = merged_states(labels, mdp.any_row(even))
-            shifted, _ = shifted.regrouped(~even, group, np.full(int(group.max()) + 1, np.nan))
+            stop = np.full(int(group.max()) + 1, np.nan)
+            stop[group[capped]] = room[capped]
+            shifted, _ = shifted.regrouped(free & ~even, group, stop)
             start = ending_policy(shifted)
     proof = None
     for share in _HEADROOMS:
@@ -49,6 +58,16 @@ def correction(
             if step.values.max() <= allowed / 2:
                 break
     return proof
+
+
+def _constant_ceiling(mdp: Mdp) -> float:
+    """If only rows that may end can pay, no total exceeds the best reward per chance of ending."""
+    most = mdp.rewards + mdp.rounding * mdp.magnitudes
+    if (most[~mdp.may_end] > 0).any():
+        return np.inf
+    ending = reduce_rows(np.add, mdp.probabilities * mdp.done, mdp.offsets)
+    ceiling = float((most[mdp.may_end] / ending[mdp.may_end]).max())
+    return ceiling + 2 * mdp.rounding * abs(ceiling)
 
 
 def _dominating(mdp: Mdp, gamma: float, policy: Ints, headroom: float) -> Step | None:

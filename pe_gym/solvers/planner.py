@@ -12,6 +12,7 @@ from pe_gym.solvers import optimality
 from pe_gym.solvers.backup import Margin, advantages, improve
 from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.chain import chain_of
+from pe_gym.solvers.head_start import head_start
 from pe_gym.solvers.linear import Accuracy, solve_chain
 from pe_gym.solvers.loops import Loop, settle_loops
 from pe_gym.solvers.mdp import Mdp
@@ -55,11 +56,10 @@ class Planner:
         if values is None and self.gamma == 1:
             return self._improving(self._fallback, None, eager)
         policy = self._fallback.copy()
-        if values is None and eager:  # from below, in-place sweeps spread out from the rewards
-            worst = min(float(self.mdp.rewards.min()), 0.0) / (1 - self.gamma)
-            values = np.full(self.mdp.n_states, max(worst, -1e300))
+        if values is None and eager:
+            return self._improving(*head_start(self.mdp, self.gamma), eager)
         start = self._core_values(values)
-        improve(self.core, self.gamma, start, start if eager else start.copy(), policy, Margin(0.0))
+        improve(self.core, self.gamma, start, start.copy(), policy, Margin(0.0))
         return self._improving(policy, start, eager)
 
     def by_values(
@@ -102,7 +102,13 @@ class Planner:
         margin = self._resolution.margin(size)
         if reduction:
             mdp = mdp.paying(np.where(reduction.safe, mdp.rewards, -1e300), mdp.magnitudes)
-        found = advantages(mdp, self.gamma, values, margin)
+        found = advantages(
+            mdp,
+            self.gamma,
+            values,
+            margin,
+            10 * (margin.absolute + self.accuracy.allowed(size)) + 1e-9 * size,
+        )
         if not reduction:
             bound = (found.most_gain + found.most_loss) / (1 - self.gamma) * ROUND_UP
             if bound <= self.accuracy.allowed(size):
@@ -148,7 +154,7 @@ class Planner:
     def _soonest(self, tied: Mask, may_rest: Mask, core_policy: Ints) -> Ints:
         reduction = self._reduction
         assert reduction is not None
-        stops = reduction.lifted(reduction.origin[core_policy]) < 0
+        stops = reduction.origin[core_policy][reduction.group] < 0
         resting = may_rest | (stops & (reduction.totals == 0))
         return soonest_policy(reduction, tied | self._taken(core_policy), resting)
 

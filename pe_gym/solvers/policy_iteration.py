@@ -21,7 +21,8 @@ TIE = 1e-12
 """The finest difference in q, as a fraction, that counts as more than a tie."""
 
 _ROUGHNESS = 0.03
-_ROUGH_ROUNDS = 300
+_ROUGH_GAMMA = 1 - 1e-5
+_ROUGH_ROUNDS = 60
 _STALE_ROUNDS = 50
 
 
@@ -75,7 +76,8 @@ def policy_iteration(
     and on large models evaluates only as far as the last improvement warrants.
     """
     chain = chain_of(mdp, policy, gamma)
-    rough = eager and mdp.n_states > SMALL
+    # Over long episodes a small residual is a large error, which sends improvement astray.
+    rough = eager and mdp.n_states > SMALL and gamma <= _ROUGH_GAMMA
     seen, stale, best, rounds = set(), 0, -np.inf, 0
     while True:
         rounds += 1
@@ -85,6 +87,8 @@ def policy_iteration(
         ahead, better = np.empty_like(values), policy.copy()
         delta, _, switched = improve(mdp, gamma, values, ahead, better, margin)
         yield Step(values, policy, delta)
+        if rough and delta <= margin.absolute:
+            return
         if exact:
             # Only rounding can bring a policy back or stop the values from rising.
             key, total = (crc32(policy.data), int(policy.sum())), values.sum()
@@ -95,12 +99,22 @@ def policy_iteration(
             best = max(best, total)
         if eager:
             values = ahead
-            for backward in (True, False):
-                improve(mdp, gamma, values, values, better, margin, backward)
+            if not mdp.scatters:
+                sweep_both_ways(mdp, gamma, values, better)
         chain = made_to_end(mdp, gamma, better, policy, watch_gains=True)
         if exact and np.array_equal(better, policy):
             return
         policy = better
+
+
+def sweep_both_ways(
+    mdp: Mdp, gamma: float, values: Floats, policy: Ints, guessing: bool = False
+) -> None:
+    # Differences far too small to matter still show which way is better.
+    margin = Margin(0.0, 1e-14)
+    backward = np.arange(mdp.n_states - 1, -1, -1, dtype=np.int32)
+    improve(mdp, gamma, values, values, policy, margin, backward, imitate=guessing)
+    improve(mdp, gamma, values, values, policy, margin, imitate=guessing)
 
 
 def made_to_end(

@@ -7,8 +7,14 @@ import numpy as np
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
 
+_SAMPLE = 256
+_WIDEST_PADDING = 4
+
 
 class Triangle(NamedTuple):
+    """``adjacent`` is the share of the very next state, which a pass can keep in a register."""
+
+    adjacent: Floats
     offsets: Ints
     targets: Ints
     shares: Floats
@@ -25,14 +31,36 @@ class Triangles(NamedTuple):
 
 def triangles(moves: tuple[Ints, Ints, Floats, Floats], compensation: float) -> Triangles:
     """With ``compensation`` 0 the pivots are Gauss-Seidel's; with 1, those of modified ILU."""
-    n, room = len(moves[3]), len(moves[1]) + 1
+    n = len(moves[3])
+    widths = _usual_widths(*moves[:2])
     earlier, later = (
-        Triangle(np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room))
-        for _ in range(2)
+        Triangle(np.empty(n), np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room))
+        for room in (len(moves[1]) + width * n + 1 for width in widths)
     )
-    pivots, diagonal, onward = np.empty((3, n))
-    _split(*moves, compensation, *earlier, *later, pivots, diagonal, onward)
+    pivots, diagonal, onward = np.empty(n), np.empty(n), np.zeros(n)
+    sides = (*earlier, *later)
+    _split(*moves, compensation, *widths, *sides, pivots, diagonal, onward)
     return Triangles(earlier, later, pivots, diagonal)
+
+
+def _usual_widths(offsets: Ints, targets: Ints) -> tuple[int, int]:
+    """Short rows are padded to a common length, so that the processor can foresee their ends."""
+    counts = np.zeros((2, _WIDEST_PADDING + 2), np.int32)
+    _count_widths(offsets, targets, counts)
+    earlier, later = (counts.cumsum(axis=1) < 0.9 * _SAMPLE).sum(axis=1).tolist()
+    return earlier * (earlier <= _WIDEST_PADDING), later * (later <= _WIDEST_PADDING)
+
+
+@Kernel
+def _count_widths(offsets: Ints, targets: Ints, counts: Ints) -> None:
+    for draw in range(_SAMPLE):
+        s = draw * 2654435761 % (len(offsets) - 1)
+        earlier = later = 0
+        for entry in range(offsets[s], offsets[s + 1]):
+            earlier += targets[entry] < s - 1
+            later += targets[entry] > s + 1
+        counts[0, min(earlier, _WIDEST_PADDING + 1)] += 1
+        counts[1, min(later, _WIDEST_PADDING + 1)] += 1
 
 
 @Kernel
@@ -42,9 +70,13 @@ def _split(
     chances: Floats,
     leak: Floats,
     compensation: float,
+    earlier_width: int,
+    later_width: int,
+    previous: Floats,
     earlier_offsets: Ints,
     earlier_targets: Ints,
     earlier_shares: Floats,
+    following: Floats,
     later_offsets: Ints,
     later_targets: Ints,
     later_shares: Floats,
@@ -52,27 +84,40 @@ def _split(
     diagonal: Floats,
     onward: Floats,
 ) -> None:
-    n_earlier = n_later = 0
-    for s in range(len(leak)):
+    n, n_earlier, n_later, last_onward = len(leak), 0, 0, 0.0
+    for s in range(n):
         first_earlier, first_later = n_earlier, n_later
-        leaving, ahead, returning = leak[s], 0.0, 0.0
+        leaving = leak[s]
+        back = forth = ahead = returning = 0.0
         for entry in range(offsets[s], offsets[s + 1]):
             # Both sides are written and one kept: a branch here would be mispredicted.
             target, chance = targets[entry], chances[entry]
             earlier_targets[n_earlier], earlier_shares[n_earlier] = target, chance
             later_targets[n_later], later_shares[n_later] = target, chance
-            n_earlier += target < s
-            n_later += target > s
-            leaving += chance
+            n_earlier += target < s - 1
+            n_later += target > s + 1
+            back += chance * (target == s - 1)
+            forth += chance * (target == s + 1)
             ahead += chance * (target > s)
+            leaving += chance
+        # Padding points, with no share, at the state that a pass finishes first.
+        while s > 0 and n_earlier < first_earlier + earlier_width:
+            earlier_targets[n_earlier], earlier_shares[n_earlier] = 0, 0.0
+            n_earlier += 1
+        while s < n - 1 and n_later < first_later + later_width:
+            later_targets[n_later], later_shares[n_later] = n - 1, 0.0
+            n_later += 1
+        pivot = leaving
         if compensation:
             for entry in range(first_earlier, n_earlier):
                 returning += earlier_shares[entry] * onward[earlier_targets[entry]]
-        pivot = max(leaving - compensation * returning, 1e-300)
-        inverse = 1 / pivot
+            pivot -= compensation * (returning + back * last_onward)
+        inverse = 1 / pivot if pivot else 0.0
         for entry in range(first_earlier, n_earlier):
             earlier_shares[entry] *= inverse
         for entry in range(first_later, n_later):
             later_shares[entry] *= inverse
+        previous[s], following[s] = back * inverse, forth * inverse
         earlier_offsets[s + 1], later_offsets[s + 1] = n_earlier, n_later
-        pivots[s], diagonal[s], onward[s] = pivot, leaving * inverse, ahead * inverse
+        pivots[s], diagonal[s] = pivot, leaving * inverse
+        onward[s] = last_onward = ahead * inverse

@@ -1,0 +1,146 @@
+"""Models past the size at which `auto` factorises, against plain SciPy twins."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+import pe_gym as pe
+
+SIDE = 60
+N = SIDE * SIDE
+
+
+def grid_moves(side=SIDE):
+    cells = np.arange(side * side).reshape(side, side)
+    steps = [(axis, step) for step in (-1, 1) for axis in (0, 1)]
+    shifted = [cells.take(np.arange(side) + step, axis, mode="clip") for axis, step in steps]
+    return np.stack(shifted, axis=2).reshape(-1, 4)
+
+
+def model_of(successors, rewards, ends):
+    n, actions, outcomes = successors.shape
+    return pe.Model.from_outcomes(
+        (n, actions),
+        states=np.arange(n)[:, None, None],
+        actions=np.arange(actions)[:, None],
+        probabilities=1 / outcomes,
+        successors=successors,
+        rewards=rewards,
+        done=ends[successors],
+    ).with_terminal(ends)
+
+
+def build(kind):
+    rng = np.random.default_rng(0)
+    last, never = np.arange(N) == N - 1, np.zeros(N, bool)
+    slipping = grid_moves()[:, (np.arange(4)[:, None] + [-1, 0, 1]) % 4]
+    line = np.clip(np.arange(N)[:, None, None] + [[-1, -1, 1], [1, 1, -1]], 0, N - 1)
+    ahead = np.minimum(np.arange(N)[:, None, None] + rng.integers(1, 300, (N, 2, 2)), N - 1)
+    return {
+        "lake": lambda: model_of(slipping, slipping == N - 1, (rng.random(N) < 0.08) | last),
+        "open grid": lambda: model_of(grid_moves()[:, :, None], -1, last),
+        "wide grid": lambda: model_of(grid_moves(120)[:, :, None], -1, np.arange(120**2) == 0),
+        "slippery grid": lambda: model_of(slipping, rng.random((N, 4, 1)) - 1.1, last),
+        "corridor": lambda: model_of(line, -1, last),
+        "random": lambda: model_of(
+            rng.integers(N, size=(N, 2, 2)), rng.normal(size=(N, 2, 1)), never
+        ),
+        "many actions": lambda: model_of(
+            rng.integers(N, size=(N, 12, 2)), rng.random((N, 12, 1)), np.arange(N) % 50 == 0
+        ),
+        "acyclic": lambda: model_of(ahead, rng.normal(size=ahead.shape), last),
+    }[kind]()
+
+
+def continuing(model):
+    _, offsets, chances, successors, _, done = model.outcomes
+    shape = (len(offsets) - 1, model.n_states)
+    return sparse.csr_array((chances * ~done, successors, offsets), shape=shape)
+
+
+def plain_values(model, probabilities, gamma):
+    n, actions = probabilities.shape
+    mixing = sparse.csr_array(
+        (probabilities.ravel(), np.arange(n * actions), np.arange(n + 1) * actions)
+    )
+    matrix = sparse.eye_array(n) - gamma * mixing @ continuing(model)
+    rewards = mixing @ model.expected_rewards.ravel()
+    if np.mean(np.abs(np.diff(model.outcomes.successors))) > n / 10:
+        return np.linalg.solve(matrix.toarray(), rewards)
+    return spsolve(matrix.tocsc(), rewards)
+
+
+@pytest.mark.parametrize(
+    ("kind", "gamma", "method"),
+    [
+        ("lake", 0.99, "bicgstab"),
+        ("lake", 1, "bicgstab"),
+        ("wide grid", 1, "multigrid"),
+        ("wide grid", 1 - 1e-7, "multigrid"),
+        ("corridor", 1, "elimination"),
+        ("random", 0.999, "shifted_two_array"),
+        ("many actions", 1, "shifted_two_array"),
+        ("acyclic", 1, "acyclic"),
+    ],
+)
+def test_auto_suits_the_chain_and_agrees_with_lu(kind, gamma, method):
+    model = build(kind)
+    result = pe.evaluate(model, "uniform", gamma=gamma)
+    assert result.method == method
+    expected = plain_values(model, result.probabilities, gamma)
+    assert (
+        np.abs(result.values - expected).max() <= result.error_bound + 1e-9 * np.abs(expected).max()
+    )
+
+
+def test_a_policy_that_varies_from_state_to_state():
+    model = build("open grid")
+    policy = np.random.default_rng(1).dirichlet(np.full(4, 2.0), N)
+    result = pe.evaluate(model, policy, gamma=1)
+    np.testing.assert_allclose(result.values, plain_values(model, policy, 1), rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "gamma"),
+    [
+        *((kind, 0.99) for kind in ("lake", "slippery grid", "corridor", "random", "many actions")),
+        *((kind, 1) for kind in ("lake", "open grid", "slippery grid", "corridor", "acyclic")),
+    ],
+)
+def test_solve_meets_the_bellman_equation_and_earns_its_values(kind, gamma):
+    model = build(kind)
+    best = pe.solve(model, gamma=gamma)
+    q = model.expected_rewards + gamma * (continuing(model) @ best.values).reshape(N, -1)
+    assert np.abs(q.max(axis=1) - best.values).max() <= 2 * best.error_bound + 1e-11
+    earned = pe.evaluate(model, best.policy, gamma=gamma, tol=1e-10)
+    assert np.abs(earned.values - best.values).max() <= best.error_bound + earned.error_bound
+
+
+def test_exact_ties_on_a_large_grid_break_alike():
+    model = build("open grid")
+    methods = ("auto", "value_iteration", "modified_policy_iteration")
+    first, *others = (pe.solve(model, gamma=0.99, method=method) for method in methods)
+    assert first.optimal_actions[0].tolist() == [False, False, True, True]
+    assert all(np.array_equal(first.policy, other.policy) for other in others)
+
+
+@pytest.mark.parametrize("pays_at_exit", [True, False])
+def test_a_walk_of_ten_billion_steps_has_its_closed_form(pays_at_exit):
+    n = 200_001
+    states = np.arange(n)
+    successors = np.clip(states[:, None, None] + [[-1, 1]], 0, n - 1)
+    rewards = successors == n - 1 if pays_at_exit else -1
+    model = model_of(successors, rewards, (states == 0) | (states == n - 1))
+    result = pe.evaluate(model, "uniform", gamma=1)
+    expected = states / (n - 1) if pays_at_exit else -states * (n - 1.0 - states)
+    assert np.abs(result.values - expected)[:-1].max() <= result.error_bound + 1e-16
+
+
+def test_visits_on_a_large_model_add_up_to_the_value():
+    from pe_gym.exact.visits import expected_visits
+
+    model = build("open grid").replace(start=0)
+    result = pe.evaluate(model, "uniform", gamma=1)
+    visits = expected_visits(model, result.probabilities)
+    assert -visits.sum() == pytest.approx(result.start_value, rel=1e-7)

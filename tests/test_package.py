@@ -1,0 +1,36 @@
+import subprocess
+import sys
+
+import numpy as np
+
+import pe_gym as pe
+from pe_gym.compiling import Kernel
+
+HEAVY = "{'numba', 'scipy', 'pygame', 'matplotlib'}"
+
+
+def test_a_small_evaluation_loads_no_heavy_library():
+    program = (
+        "import sys, pe_gym; print(pe_gym.evaluate('FrozenLake-v1', 'uniform', gamma=0.99)); "
+        f"print({HEAVY} & set(sys.modules))"
+    )
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "0.0123561" in printed.stdout
+    assert printed.stdout.endswith("set()\n")
+
+
+def test_every_public_name_loads():
+    assert all(getattr(pe, name).__doc__ for name in pe.__all__)
+
+
+def test_interpreted_and_compiled_kernels_give_the_same_bits(monkeypatch):
+    def everything():
+        lake = pe.from_env("FrozenLake8x8-v1")
+        swept = pe.evaluate(lake, "uniform", gamma=0.9, method="in_place")
+        return np.concatenate([swept.values, pe.solve(lake, gamma=1).q.ravel()])
+
+    monkeypatch.setattr(Kernel, "_repays", lambda *_: True)
+    compiled = everything()
+    monkeypatch.setattr(Kernel, "for_work", lambda kernel, _: kernel._interpret)
+    monkeypatch.setattr(Kernel, "__call__", Kernel._interpret)
+    np.testing.assert_array_equal(everything(), compiled)
