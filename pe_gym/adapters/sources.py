@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pe_gym.adapters.details import Kept, described, name_of
+from pe_gym.adapters.details import Kept, described
 from pe_gym.adapters.making import make_env
 from pe_gym.adapters.tables import agrees, claimed_table, trusted_model, with_endings
 from pe_gym.adapters.wrappers import Env, changes_nothing, tightest, time_limit_of
@@ -134,12 +134,12 @@ def _same_mdp(one: Model, other: Model) -> bool:
 def _from_vector(env: Any) -> Model:
     from pe_gym.adapters.vectors import copies_in
 
-    with copies_in(env) as copies:
-        first = from_env(copies[0])
-        for index, other in enumerate(map(from_env, copies[1:]), 1):
-            if not _same_mdp(first, other):
-                raise ModelError(
-                    f"copies 0 and {index} of {name_of(copies[0])} are different MDPs; give them "
-                    "the same arguments (a random map is drawn anew for each), or pass one copy"
-                )
+    models = map(from_env, copies_in(env))
+    first = next(models)
+    for index, other in enumerate(models, 1):
+        if not _same_mdp(first, other):
+            raise ModelError(
+                f"copies 0 and {index} of {first.name} are different MDPs; give them the same "
+                "arguments (a random map is drawn anew for each), or pass one copy"
+            )
     return first

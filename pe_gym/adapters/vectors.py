@@ -14,23 +14,16 @@ from pe_gym.errors import ModelError
 _BYSTANDERS = (vector_wrappers.RecordEpisodeStatistics, vector_wrappers.DictInfoToList)
 
 
-@contextmanager
-def copies_in(env: Any) -> Iterator[list[Env]]:
+def copies_in(env: Any) -> Iterator[Env]:
+    """Each copy in turn. One may be used only until the next is asked for."""
     while type(env) in _BYSTANDERS:
         env = env.env
     if type(env) is vector.SyncVectorEnv:
-        yield list(env.envs)
+        yield from env.envs
     elif type(env) is vector.AsyncVectorEnv:
-        with ExitStack() as cleanup:
-            try:
-                twins = [cleanup.enter_context(closing(make())) for make in env.env_fns]
-            except TypeError as error:  # make_vec in Gymnasium 1.0 spoils its own arguments
-                raise ModelError(
-                    "the copies of this AsyncVectorEnv cannot be made again in this process; "
-                    "pass one copy, or use a SyncVectorEnv"
-                ) from error
-            _copy_settings(env, twins)
-            yield twins
+        for index in range(env.num_envs):
+            with _rebuilt(env, index) as twin:
+                yield twin
     else:
         raise ModelError(
             f"{type(env).__name__} acts on a whole batch, so it has no model of one episode; "
@@ -38,19 +31,25 @@ def copies_in(env: Any) -> Iterator[list[Env]]:
         )
 
 
-def _copy_settings(env: Any, twins: list[Env]) -> None:
-    """The real copies are in other processes, and may have drawn their own maps or been edited."""
-    names = {
-        name
-        for layer in layers_of(twins[0])
-        for name, value in vars(layer).items()
-        if _is_data(value) and not name.startswith("_")
-    }
-    for name in sorted(names):
-        owners = [next((x for x in layers_of(t) if hasattr(x, name)), None) for t in twins]
-        if all(owner is not None and name in vars(owner) for owner in owners):
-            for owner, value in zip(owners, env.get_attr(name), strict=True):
-                setattr(owner, name, value)
+@contextmanager
+def _rebuilt(env: Any, index: int) -> Iterator[Env]:
+    """The real copy is in another process, and may have drawn its own map or been edited."""
+    try:
+        twin = env.env_fns[index]()
+    except TypeError as error:  # make_vec in Gymnasium 1.0 spoils its own arguments
+        raise ModelError(
+            "the copies of this AsyncVectorEnv cannot be made again in this process; "
+            "pass one copy, or use a SyncVectorEnv"
+        ) from error
+    with closing(twin), ExitStack() as undo:
+        layers = layers_of(twin)
+        for depth, layer in enumerate(layers):
+            for name, value in list(vars(layer).items()):
+                hidden = name.startswith("_") or any(hasattr(x, name) for x in layers[:depth])
+                if not hidden and _is_data(value):
+                    undo.callback(setattr, layer, name, value)  # it may be the user's own object
+                    setattr(layer, name, env.get_attr(name)[index])
+        yield twin
 
 
 def _is_data(value: Any) -> bool:

@@ -222,10 +222,11 @@ def test_wrapped_blackjack():
 @pytest.mark.parametrize("vector", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
 def test_a_vector_env_needs_copies_that_are_one_mdp(vector):
     envs = vector([functools.partial(gym.make, "FrozenLake-v1")] * 2)
+    clipped = wrappers.vector.ClipReward(envs, 0, 0.5)
     try:
         assert episode_value(envs) == pytest.approx(B_WINS)
         with pytest.raises(pe.ModelError, match="whole batch"):
-            pe.from_env(wrappers.vector.ClipReward(envs, 0, 0.5))
+            pe.from_env(clipped)
         envs.set_attr("initial_state_distrib", [np.eye(16)[0], np.eye(16)[1]])
         with pytest.raises(pe.ModelError, match="different MDPs"):
             pe.from_env(envs)
