@@ -134,12 +134,13 @@ def _same_mdp(one: Model, other: Model) -> bool:
 def _from_vector(env: Any) -> Model:
     from pe_gym.adapters.vectors import copies_in
 
-    models = map(from_env, copies_in(env))
-    first = next(models)
-    for index, other in enumerate(models, 1):
-        if not _same_mdp(first, other):
-            raise ModelError(
-                f"copies 0 and {index} of {first.name} are different MDPs; give them the same "
-                "arguments (a random map is drawn anew for each), or pass one copy"
-            )
+    with copies_in(env) as copies:
+        models = map(from_env, copies)
+        first = next(models)
+        for index, other in enumerate(models, 1):
+            if not _same_mdp(first, other):
+                raise ModelError(
+                    f"copies 0 and {index} of {first.name} are different MDPs; give them the same "
+                    "arguments (a random map is drawn anew for each), or pass one copy"
+                )
     return first

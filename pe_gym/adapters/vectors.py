@@ -1,7 +1,7 @@
 """The separate envs inside a vector env."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,12 @@ from pe_gym.errors import ModelError
 _BYSTANDERS = (vector_wrappers.RecordEpisodeStatistics, vector_wrappers.DictInfoToList)
 
 
-def copies_in(env: Any) -> Iterator[Env]:
-    """Each copy in turn. One may be used only until the next is asked for."""
+def copies_in(env: Any) -> AbstractContextManager[Iterator[Env]]:
+    """``with copies_in(env) as copies``. Each may be used only until the next is asked for."""
+    return closing(_each_copy(env))
+
+
+def _each_copy(env: Any) -> Generator[Env, None, None]:
     while type(env) in _BYSTANDERS:
         env = env.env
     if type(env) is vector.SyncVectorEnv:
