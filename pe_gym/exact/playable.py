@@ -160,7 +160,9 @@ class _Search:
 
     def _greedy(self, merits: Floats) -> Floats:
         choices = np.where(self._usable, self._finite(merits), -np.inf).argmax(axis=1)
-        return np.equal.outer(choices, np.arange(self._model.n_actions)).astype(float)
+        rule = np.zeros(merits.shape)
+        rule[np.arange(len(rule)), choices] = 1
+        return rule
 
     def _evaluate(self, rule: Floats) -> Evaluation:
         by_observation = isinstance(self._model.distinct_observations, range)

@@ -126,7 +126,7 @@ class Mdp:
         stops = offsets[:-1][~real]
 
         def gathered(column: NDArray[Any], at_stops: Any) -> NDArray[Any]:
-            taken = column.take(entries)
+            taken: NDArray[Any] = column.take(entries)
             taken[stops] = at_stops
             return taken
 

@@ -1,6 +1,6 @@
 """A chain split into moves to earlier and to later states, for methods that relax it in order."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def triangles(moves: tuple[Ints, Ints, Floats, Floats], compensation: float) -> 
         for room in (len(moves[1]) + width * n + 1 for width in widths)
     )
     pivots, diagonal, onward = np.empty(n), np.empty(n), np.zeros(n)
-    sides = (*earlier, *later)
+    sides: list[Any] = [*earlier, *later]
     _split(*moves, compensation, *widths, *sides, pivots, diagonal, onward)
     return Triangles(earlier, later, pivots, diagonal)
 

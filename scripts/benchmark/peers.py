@@ -6,7 +6,6 @@ timed, and neither is building ours.
 
 import math
 from contextlib import suppress
-from itertools import pairwise
 from time import perf_counter
 
 import numpy as np
@@ -21,6 +20,14 @@ _MOST_ITERATIONS = 100_000
 
 class _Accurate(Exception):
     pass
+
+
+def _timed(call):
+    best = math.inf
+    yield best
+    for _ in range(2):
+        best = min(best, best_time(call, 0.1))
+        yield best
 
 
 def _system_builder(work):
@@ -41,8 +48,7 @@ def spsolve(work, accurate):
     system = _system_builder(work)
     yield math.inf
     if accurate(linalg.spsolve(*system())):
-        yield math.inf
-        yield best_time(lambda: linalg.spsolve(*system()))
+        yield from _timed(lambda: linalg.spsolve(*system()))
 
 
 def _fewest_iterations(work, accurate, iterate):
@@ -60,8 +66,7 @@ def _fewest_iterations(work, accurate, iterate):
         iterate(*system(), _MOST_ITERATIONS, watch)
     yield math.inf
     if accurate(iterate(*system(), max(count, 1), None)):
-        yield math.inf
-        yield best_time(lambda: iterate(*system(), max(count, 1), None))
+        yield from _timed(lambda: iterate(*system(), max(count, 1), None))
 
 
 def bicgstab(work, accurate):
@@ -98,14 +103,17 @@ def discrete_dp(work):
     return DiscreteDP(work.rewards.ravel(), matrix, work.gamma, states, choices)
 
 
-def _loosest(run, accurate, allowed):
-    """``run(tolerance)`` gives values and seconds. Tightens until it passes, then loosens."""
-    yield math.inf
+def _loosest(prepare, accurate, allowed):
+    """``prepare(tolerance)`` gives the call to time. Loosens while it passes, else tightens."""
     best = math.inf
-    for factors in ((1, 10, 100, 1000), (0.1, 0.01)):
+    for factors in ((1, 1, 10, 100, 1000), (0.1, 0.01)):
         for factor in factors:
-            values, seconds = run(allowed * factor)
-            passed = accurate(values)
+            solve, read = prepare(allowed * factor)
+            yield best
+            began = perf_counter()
+            answer = solve()
+            seconds = perf_counter() - began
+            passed = accurate(read(answer))
             best = min(best, seconds) if passed else best
             yield best
             if passed == (factor < 1):
@@ -117,44 +125,35 @@ def _loosest(run, accurate, allowed):
 def quantecon(work, accurate, allowed, method, k=20):
     problem = discrete_dp(work)
 
-    def run(epsilon):
-        began = perf_counter()
-        values = problem.solve(method, epsilon=2 * epsilon, max_iter=_MOST_ITERATIONS, k=k).v
-        return values, perf_counter() - began
+    def prepare(epsilon):
+        options = {"epsilon": 2 * epsilon, "max_iter": _MOST_ITERATIONS, "k": k}
+        return lambda: problem.solve(method, **options), lambda answer: answer.v
 
-    return _loosest(run, accurate, allowed)
+    return _loosest(prepare, accurate, allowed)
 
 
-def mdpsolver(work, accurate, allowed, algorithm, update):
+def mdpsolver(work, accurate, allowed, algorithm, update, parallel):
     import mdpsolver
 
-    matrix, actions = work.transitions, work.rewards.shape[1]
-
-    def nested(column):
-        flat = column.tolist()
-        rows = [flat[a:b] for a, b in pairwise(matrix.indptr.tolist())]
-        return [rows[first : first + actions] for first in range(0, len(rows), actions)]
-
-    lists = {"tranMatProbs": nested(matrix.data), "tranMatColumns": nested(matrix.indices)}
-    rewards = work.rewards.tolist()
-
-    def run(tolerance):
+    def prepare(tolerance):
         problem = mdpsolver.model()  # a model that has been solved would start from its answer
-        problem.mdp(discount=work.gamma, rewards=rewards, **lists)
-        began = perf_counter()
-        problem.solve(algorithm=algorithm, tolerance=tolerance, update=update)
-        seconds = perf_counter() - began
-        return np.array(problem.getValueVector()), seconds
+        rewards, chances, successors = work.nested_lists
+        problem.mdp(work.gamma, rewards, tranMatProbs=chances, tranMatColumns=successors)
+        return (
+            lambda: problem.solve(algorithm, tolerance, update, parallel=parallel),
+            lambda _: np.array(problem.getValueVector()),
+        )
 
-    return _loosest(run, accurate, allowed)
+    return _loosest(prepare, accurate, allowed)
 
 
 PLANNERS = {
     "QuantEcon MPI": (quantecon, "mpi"),
-    "mdpsolver MPI": (mdpsolver, "mpi", "standard"),
-    "mdpsolver MPI, Gauss-Seidel": (mdpsolver, "mpi", "gs"),
-    "mdpsolver VI, Gauss-Seidel": (mdpsolver, "vi", "gs"),
-    "mdpsolver PI": (mdpsolver, "pi", "standard"),
+    "mdpsolver MPI, Gauss-Seidel": (mdpsolver, "mpi", "gs", False),
     "QuantEcon PI": (quantecon, "pi"),
+    "mdpsolver MPI, threads": (mdpsolver, "mpi", "standard", True),
+    "mdpsolver MPI": (mdpsolver, "mpi", "standard", False),
+    "mdpsolver VI, Gauss-Seidel": (mdpsolver, "vi", "gs", False),
+    "mdpsolver PI": (mdpsolver, "pi", "standard", True),
     "QuantEcon VI": (quantecon, "vi"),
 }

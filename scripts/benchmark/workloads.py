@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
+import gymnasium as gym
 import numpy as np
 from scipy import sparse
 
 import pe_gym as pe
+
+TAXI = max(env_id for env_id in gym.registry if env_id.startswith("Taxi-"))
 
 
 @dataclass
@@ -22,6 +26,17 @@ class Workload:
     @cached_property
     def model(self) -> pe.Model:
         return pe.Model.from_arrays(self.transitions, self.rewards, terminal=self.terminal)
+
+    @cached_property
+    def nested_lists(self) -> tuple[list, list, list]:
+        """Rewards, chances and successors, by state and action."""
+        matrix, actions = self.transitions, self.rewards.shape[1]
+
+        def nested(flat):
+            rows = [flat[a:b] for a, b in pairwise(matrix.indptr.tolist())]
+            return [rows[first : first + actions] for first in range(0, len(rows), actions)]
+
+        return self.rewards.tolist(), nested(matrix.data.tolist()), nested(matrix.indices.tolist())
 
 
 def _workload(successors, chances, rewards, terminal, gamma, policy) -> Workload:
@@ -43,7 +58,7 @@ def _random_policy(n, actions, rng):
 
 
 def _neighbours(n, dimensions, rng):
-    """``(S, 2 * dimensions)`` on a box of about ``n`` cells. Opposite moves are half a row off."""
+    """``(S, 2 * dimensions)`` on a box of about ``n`` cells: all moves back, then forward."""
     stretch = rng.uniform(0.8, 1.25)
     side = n ** (1 / dimensions)
     shape = (round(side * stretch), round(side / stretch), *[round(side)] * (dimensions - 2))
