@@ -1,10 +1,16 @@
 """``pe-gym evaluate``."""
 
+from typing import Annotated, Any
+
+from typer import Option
+
 from pe_gym.adapters import as_model
 from pe_gym.cli import options
 from pe_gym.cli.inputs import open_policy, open_source
-from pe_gym.cli.reports import fields_of, print_json, write_image
-from pe_gym.exact import evaluation
+from pe_gym.cli.values import Report
+from pe_gym.exact import evaluation, sweeping
+from pe_gym.exact.policies import resolve_policy
+from pe_gym.files.words import literal
 
 
 def evaluate(
@@ -13,18 +19,44 @@ def evaluate(
     gamma: options.Gamma,
     q_table: options.QTable = False,
     epsilon: options.Epsilon = 0.0,
+    method: Annotated[str, Option("--method", help=", ".join(evaluation.METHODS) + ".")] = "auto",
+    tol: options.Tolerance = 1e-8,
+    theta: Annotated[
+        float | None, Option("--theta", help="Sweep until no value changes by this much.")
+    ] = None,
     horizon: options.Horizon = None,
+    order: Annotated[
+        str | None,
+        Option("--order", help="Of in-place sweeps: forward, backward, or the states, as 2,0,1."),
+    ] = None,
+    initial: options.Initial = None,
+    trace: Annotated[
+        bool, Option("--trace", help="Print each sweep, with its delta and error bound.")
+    ] = False,
+    explain: options.Explain = None,
     env_args: options.EnvArgs = None,
     as_json: options.Json = False,
     image: options.Image = None,
+    output: options.Output = None,
 ) -> None:
     """The exact value of a policy, with a proven error bound."""
     env = open_source(source, env_args)
     model = as_model(env)
-    chosen = open_policy(policy, model, q_table, epsilon)
-    result = evaluation.evaluate(model, chosen, gamma=gamma, horizon=horizon)
-    write_image(env, result, image)
-    if as_json:
-        print_json(fields_of(result, "values", "q", "start_value", "error_bound", "method"))
-    else:
-        print(result)
+    report = Report(model, explain, as_json, image, output)
+    chosen = resolve_policy(model, open_policy(policy, model, q_table, epsilon), gamma)
+    settings: dict[str, Any] = {
+        "gamma": gamma,
+        "method": "in_place" if trace and method == "auto" else method,
+        "tol": tol,
+        "theta": theta,
+        "order": order and literal(order),
+        "initial": initial and literal(initial),
+    }
+    if trace:
+        if horizon is not None or method == "direct":
+            raise ValueError("--trace follows sweeps; leave out --horizon and --method direct")
+        report.trace("sweep", sweeping.sweeps(model, chosen, **settings))
+    result = evaluation.evaluate(model, chosen, horizon=horizon, **settings)
+    # Arrows show that a file was read as it was meant. They cannot show probabilities.
+    certain = model.n_actions > 1 and (result.probabilities.max(axis=1) == 1)[~model.terminal].all()
+    report.deliver(env, result, with_policy=bool(certain))

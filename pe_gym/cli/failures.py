@@ -20,7 +20,8 @@ def explained_failures() -> Iterator[None]:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except ConvergenceError as error:
-        _stop(str(error), NO_ANSWER)
+        # The partial result that the message may offer is for Python callers.
+        _stop(str(error).partition(". The error's .result")[0], NO_ANSWER)
     except MemoryError:
         _stop("the computer ran out of memory; try a smaller model or fewer episodes", NO_ANSWER)
     except Exception as error:

@@ -1,6 +1,7 @@
 """From the words on a command line to a source and a policy."""
 
-import ast
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,13 @@ import gymnasium as gym
 
 from pe_gym.adapters import make_env
 from pe_gym.errors import ModelError, PolicyError
+from pe_gym.files.maps import load_map
+from pe_gym.files.models import is_model_file, load_model
 from pe_gym.files.python_files import defined_in, python_target, source_in
-from pe_gym.model import Model
+from pe_gym.files.words import actions_of, literal
+from pe_gym.model import Model, greedy
 
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_FILE_NAME = re.compile(r"\.[A-Za-z]\w*$|^\.{0,2}[/\\]")
 
 
 def open_source(source: str, env_args: list[str] | None = None) -> gym.Env[Any, Any] | Model:
@@ -20,11 +24,17 @@ def open_source(source: str, env_args: list[str] | None = None) -> gym.Env[Any, 
     if target := python_target(source):
         return source_in(*target, arguments)
     path = Path(source)
-    if not path.is_file() and (":" in source or not path.suffix or source in gym.registry):
+    if not path.is_file() and not _FILE_NAME.search(source):
         return make_env(source, **arguments)
-    from pe_gym.files.sources import load_source
-
-    return load_source(path, **arguments)
+    if not is_model_file(path):
+        return load_map(path, **arguments)
+    if unknown := arguments.keys() - {"start", "max_episode_steps"}:
+        raise ModelError(
+            f"--env-arg {min(unknown)} does not apply to a model file, "
+            "which takes only start and max_episode_steps"
+        )
+    details = {name.replace("max_episode_steps", "time_limit"): v for name, v in arguments.items()}
+    return load_model(path).replace(**details)
 
 
 def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float = 0.0) -> Any:
@@ -37,21 +47,18 @@ def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float
     from pe_gym.files import policies
 
     if target:
-        return policies.as_policy(defined_in(*target, default="policy"), q_table, epsilon)
-    if not (q_table or epsilon) and (typed := policies.typed_policy(policy, model)) is not None:
-        return typed
+        found = defined_in(*target, default="policy")
+        if epsilon and not q_table:
+            raise PolicyError("--epsilon applies only to a Q-table; add --q-table")
+        return greedy(found, epsilon=epsilon) if q_table else found
+    if not os.path.exists(policy):
+        if not (q_table or epsilon) and (typed := policies.typed_policy(policy, model)) is not None:
+            return typed
+        raise PolicyError(
+            f"--policy is {policy[:80]!r}, and there is no such file; give a file, uniform, "
+            f"optimal, an action or a list of them: {actions_of(model)}"
+        )
     return policies.load_policy(policy, model, q_table=q_table, epsilon=epsilon)
-
-
-def literal(text: str) -> Any:
-    """A number, list, tuple or truth value as Python or JSON writes it. Other text stays text."""
-    text = text.strip()
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, TypeError, SyntaxError, RecursionError):
-        return text
 
 
 def _env_argument(text: str) -> tuple[str, Any]:

@@ -54,3 +54,7 @@ Image = Annotated[Path | None, Option("--image", help="Save a picture of the res
 Output = Annotated[
     Path | None, Option("--output", help="Save the values, Q and policy as .csv or .json.")
 ]
+Initial = Annotated[
+    str | None,
+    Option("--initial", metavar="VALUES", help="The first values: a number, or one a state."),
+]

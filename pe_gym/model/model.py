@@ -119,6 +119,18 @@ class Model:
         """The table in plain Python numbers. Editing it does not change the model."""
         return self._table
 
+    def to_mdptoolbox(self, *, sparse: bool = False) -> tuple[Any, Floats]:
+        """Transitions ``(A, S, S)`` and rewards ``(S, A)``. They may have an extra, last state."""
+        from pe_gym.model.exports import toolbox_arrays
+
+        return toolbox_arrays(self, sparse)
+
+    def to_quantecon(self) -> dict[str, Any]:
+        """The keywords of ``DiscreteDP``, but for ``beta``. They may have an extra, last state."""
+        from pe_gym.model.exports import quantecon_arrays
+
+        return quantecon_arrays(self)
+
     def outcomes_of(self, state: int, action: int) -> list[tables.Outcome]:
         """``P[state][action]``, without building the whole table."""
         row = state * self.n_actions + action
@@ -236,8 +248,10 @@ class Model:
         self.expected_rewards = read_only(
             reduce_rows(np.add, paid, outcomes.offsets).reshape(shape)
         )
-        magnitudes = reduce_rows(np.add, np.abs(paid, out=paid), outcomes.offsets)
-        self.reward_magnitudes = read_only(magnitudes.reshape(shape))
+        self.reward_magnitudes = self.expected_rewards
+        if paid.min() < 0:
+            magnitudes = reduce_rows(np.add, np.abs(paid, out=paid), outcomes.offsets)
+            self.reward_magnitudes = read_only(magnitudes.reshape(shape))
 
     def _check_details(self) -> None:
         if len(self.observations) != self.n_states:

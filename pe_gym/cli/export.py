@@ -1,0 +1,31 @@
+"""``pe-gym export``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pe_gym.adapters import as_model
+from pe_gym.cli import options
+from pe_gym.cli.inputs import open_source
+from pe_gym.files.models import model_json, save_model
+
+
+def export(
+    source: options.Source,
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="Where to save it. With none, it is printed.")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", help="The same as FILE.")] = None,
+    env_args: options.EnvArgs = None,
+) -> None:
+    """Save an env's exact model as JSON."""
+    if file and output:
+        raise ValueError(f"both {file} and --output {output} were given; give one")
+    model = as_model(open_source(source, env_args))
+    if path := file or output:
+        save_model(model, path)
+        print(f"wrote {path}: {model.n_states:,} states, {model.n_actions:,} actions")
+    else:
+        sys.stdout.writelines(model_json(model))

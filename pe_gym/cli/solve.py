@@ -1,0 +1,56 @@
+"""``pe-gym solve``."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from pe_gym.adapters import as_model
+from pe_gym.cli import options
+from pe_gym.cli.inputs import open_policy, open_source
+from pe_gym.cli.values import Report
+from pe_gym.exact import planning
+from pe_gym.files.words import literal
+
+
+def solve(
+    source: options.Source,
+    gamma: options.Gamma,
+    method: Annotated[str, Option("--method", help=", ".join(planning.METHODS) + ".")] = "auto",
+    tol: options.Tolerance = 1e-8,
+    horizon: options.Horizon = None,
+    k: Annotated[
+        int | None, Option("--k", help="The sweeps in an iteration of modified policy iteration.")
+    ] = None,
+    in_place: Annotated[bool, Option("--in-place", help="Sweep on one array.")] = False,
+    initial: options.Initial = None,
+    initial_policy: Annotated[
+        str | None,
+        Option("--initial-policy", metavar="POLICY", help="The first policy, as for --policy."),
+    ] = None,
+    trace: Annotated[
+        bool, Option("--trace", help="Print each iteration, with its delta and error bound.")
+    ] = False,
+    explain: options.Explain = None,
+    env_args: options.EnvArgs = None,
+    as_json: options.Json = False,
+    image: options.Image = None,
+    output: options.Output = None,
+) -> None:
+    """An optimal policy, and the values that it earns."""
+    env = open_source(source, env_args)
+    model = as_model(env)
+    report = Report(model, explain, as_json, image, output)
+    settings: dict[str, Any] = {
+        "gamma": gamma,
+        "method": method,
+        "tol": tol,
+        "k": k,
+        "in_place": in_place,
+        "initial": initial and literal(initial),
+        "initial_policy": initial_policy and open_policy(initial_policy, model),
+    }
+    if trace:
+        if horizon is not None:
+            raise ValueError("--trace follows iterations, and a horizon has none; leave one out")
+        report.trace("iteration", planning.iterations(model, **settings))
+    report.deliver(env, planning.solve(model, horizon=horizon, **settings), with_policy=True)

@@ -1,0 +1,81 @@
+"""The report that ``evaluate`` and ``solve`` share."""
+
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+from typing import Any
+
+from pe_gym.cli.reports import fields_of, print_json, write_image
+from pe_gym.exact.result import Evaluation
+from pe_gym.exact.summary import rounded_up
+from pe_gym.files.results import checked_suffix, result_fields, save_result
+from pe_gym.files.words import position_in
+from pe_gym.model import Model
+from pe_gym.rendering import text
+from pe_gym.rendering.digits import Digits
+
+_TRACED_IN_FULL = 1000
+_MAPS_TRACED = 3
+_VALUES_IN_A_LINE = 8
+_VALUES_IN_JSON = 1000
+
+
+class Report:
+    """Checks what was asked for before the work begins, and delivers it afterwards."""
+
+    def __init__(
+        self,
+        model: Model,
+        explain: str | None,
+        as_json: bool,
+        image: Path | None,
+        output: Path | None,
+    ) -> None:
+        self._model, self._as_json, self._image, self._output = model, as_json, image, output
+        self._explained: list[Hashable] = []
+        self._extras: dict[str, Any] = {}
+        if explain is not None:
+            self._explained = [model.distinct_observations[position_in(model, explain)]]
+        if output is not None:
+            checked_suffix(output)
+
+    def trace(self, unit: str, steps: Iterable[Any]) -> None:
+        """Follows sweeps or iterations. A long run is thinned, but its last step is shown."""
+        if not self._as_json:
+            print(f"{unit:>9}  {'delta':>11}  {'error bound':>11}")
+        step, spacing = None, 1
+        for step in steps:
+            if step.number > _TRACED_IN_FULL * spacing:
+                spacing *= 10
+            if step.number % spacing == 0:
+                self._show(step)
+        if step is not None and step.number % spacing:
+            self._show(step)
+        if not self._as_json:
+            print()
+
+    def deliver(self, source: Any, result: Evaluation, *, with_policy: bool) -> None:
+        backups = [result.explain(observation) for observation in self._explained]
+        if self._output is not None:
+            save_result(result, self._output)
+        write_image(source, result, self._image)
+        if self._as_json:
+            explained = {"explain": backups[0]} if backups else {}
+            print_json(result_fields(result) | self._extras | explained)
+        else:
+            print(text.result_text(result, with_policy=with_policy), *backups, result, sep="\n\n")
+
+    def _show(self, step: Any) -> None:
+        model = self._model
+        if self._as_json:
+            values = ["values"] * (model.n_states <= _VALUES_IN_JSON)
+            fields = fields_of(step, "number", "delta", "error_bound", *values)
+            self._extras.setdefault("trace", []).append(fields)
+            return
+        bound = rounded_up(step.error_bound) if step.error_bound < float("inf") else "inf"
+        line = f"{step.number:>9}  {step.delta:>11.6g}  {bound:>11}"
+        on_a_map = model.states_are_observations and text.fits_as_map(model)
+        if model.n_states <= _VALUES_IN_A_LINE:
+            line += "    v = " + "  ".join(f"{value + 0.0:.6g}" for value in step.values)
+        elif step.number <= _MAPS_TRACED and on_a_map:
+            line += f"\n\n{text.values_map(model, step.values, Digits.suiting(step.values))}\n"
+        print(line, flush=True)

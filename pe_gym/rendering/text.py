@@ -1,0 +1,119 @@
+"""Values and policies as plain text: laid out as the map, or else as a short table."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Mask
+from pe_gym.model import Layout, Model
+from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
+from pe_gym.rendering.digits import Digits
+
+if TYPE_CHECKING:
+    from pe_gym.exact.result import Evaluation
+
+ARROWS = {LEFT: "←", DOWN: "↓", RIGHT: "→", UP: "↑"}
+MOST_ROWS, MOST_COLUMNS, MOST_PANELS, MOST_LISTED = 32, 24, 2, 32
+
+
+def result_text(result: "Evaluation", *, with_policy: bool) -> str:
+    """The values, and the policy if asked. A model too large to read is shown in part."""
+    model = result.model
+    digits = Digits.suiting(result.observation_values, min(result.error_bound, 1e-9))
+    if not fits_as_map(model):
+        return _listing(result, digits, with_policy)
+    parts = ["values", values_map(model, result.observation_values, digits)]
+    if with_policy:
+        chances = result.observation_probabilities
+        title = "policy" if result.timed_actions is None else "policy at the first step"
+        parts += ["", title, _as_map(model, lambda i: _choice(model, chances[i], arrows=True))]
+    return "\n".join(parts)
+
+
+def fits_as_map(model: Model) -> bool:
+    most = (MOST_PANELS, MOST_ROWS, MOST_COLUMNS)
+    return model.layout is not None and bool(np.less_equal(model.layout.cells.shape, most).all())
+
+
+def values_map(model: Model, values: Floats, digits: Digits) -> str:
+    """``values`` has one for each of ``model.distinct_observations``."""
+    return _as_map(model, lambda position: _number(values[position], digits))
+
+
+def _as_map(model: Model, text_of: Callable[[int], str]) -> str:
+    layout = model.layout
+    assert layout is not None
+    acting = _acting(model)
+    panels = []
+    for panel, (cells, tiles) in enumerate(zip(layout.cells.tolist(), layout.tiles, strict=True)):
+        rows = [
+            [
+                text_of(cell) if cell >= 0 and acting[cell] and tile != "C" else _mark(tile)
+                for cell, tile in zip(row, letters.tolist(), strict=True)
+            ]
+            for row, letters in zip(cells, tiles, strict=True)
+        ]
+        titles = layout.panel_titles[panel : panel + 1]
+        panels.append("\n".join([*(f"  {title}" for title in titles), _labelled(rows, layout)]))
+    return "\n\n".join(panels)
+
+
+def _labelled(rows: list[list[str]], layout: Layout) -> str:
+    if layout.column_labels:
+        rows = [list(layout.column_labels), *rows]
+    width = max(len(cell) for row in rows for cell in row)
+    rows = [[cell.rjust(width) for cell in row] for row in rows]
+    if layout.row_labels:
+        labels = [""] * bool(layout.column_labels) + list(layout.row_labels)
+        rows = [[label, *row] for label, row in zip(labels, rows, strict=False)]
+    axes = (("rows", layout.row_title), ("columns", layout.column_title))
+    key = "; ".join(f"{axis}: {title}" for axis, title in axes if title)
+    return f"  ({key})\n" * bool(key) + _aligned(rows)
+
+
+def _listing(result: "Evaluation", digits: Digits, with_policy: bool) -> str:
+    model = result.model
+    positions = np.flatnonzero(_acting(model))
+    total = len(positions)
+    if total > MOST_LISTED:
+        # Where episodes start says more than whichever states are numbered first.
+        starts = [] if model.start is None else model.observation_index[model.start > 0][:8]
+        first = dict.fromkeys(np.append(starts, positions[:8]).astype(int).tolist())
+        positions = np.array(sorted(list(first)[:8]))
+    rows = [["observation", "value", *["action"] * with_policy]]
+    for i in positions.tolist():
+        rows.append([str(model.distinct_observations[i])])
+        rows[-1].append(_number(result.observation_values[i], digits))
+        if with_policy:
+            rows[-1].append(_choice(model, result.observation_probabilities[i], arrows=False))
+    rest = f"\n  ... and {total - len(positions):,} more: see --output or --image"
+    return _aligned(rows) + rest * (total > len(positions))
+
+
+def _acting(model: Model) -> Mask:
+    seen = model.observation_index[~model.terminal]
+    return np.bincount(seen, minlength=len(model.distinct_observations)) > 0
+
+
+def _choice(model: Model, chances: Floats, *, arrows: bool) -> str:
+    moves = model.layout.moves if model.layout and arrows else ()
+    taken = np.flatnonzero(chances).tolist()
+    signs = [ARROWS.get(moves[a] or (0, 0)) if moves else None for a in taken]
+    if all(signs):
+        return "".join(filter(None, signs))
+    return "/".join(map(model.action_name, taken))
+
+
+def _mark(tile: str) -> str:
+    return tile if tile in "GHC#" else "."
+
+
+def _number(value: float, digits: Digits) -> str:
+    """In ASCII, so that it can be pasted into code."""
+    return digits(value).replace("−", "-").replace("∞", "inf")
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.rjust, row, widths)) for row in rows)
