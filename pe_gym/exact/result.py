@@ -90,7 +90,8 @@ class Evaluation(Displayable):
     def summary_rows(self) -> list[tuple[str, str]]:
         model = self.model
         size = f"{model.n_states:,} states, {model.n_actions:,} actions"
-        steps = "no time limit" if self.horizon is None else f"{self.horizon:,} steps"
+        steps = "to the episode's end" if model.notes else "no time limit"  # a note may set one
+        steps = steps if self.horizon is None else f"{self.horizon:,} steps"
         rows = [
             ("model", f"{model.name}: {size}" if model.name else size),
             ("gamma", f"{self.gamma:.15g}"),

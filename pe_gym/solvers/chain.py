@@ -67,8 +67,9 @@ def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:
         weights, chosen = read_only(policy.view()), _NO_ROWS
     else:
         weights, chosen = _NO_WEIGHTS, policy.astype(np.int32, copy=False)
-    # Room for every outcome costs nothing: only the pages that are written become memory.
-    room = len(mdp.done)
+    # Each thread writes from where the states before it could at most have reached.
+    stride = mdp.longest_row if len(chosen) and n * mdp.longest_row < len(mdp.done) else 0
+    room = n * stride or len(mdp.done)
     offsets = np.zeros(n + 1, np.uint32)
     targets, chances = np.empty(room, np.uint32), np.empty(room)
     leak, stay, rewards, magnitudes = np.empty((4, n))
@@ -79,6 +80,7 @@ def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:
         weights,
         chosen,
         gamma,
+        stride,
         min(_MERGE_SLOTS, 1 << n.bit_length()),
         offsets,
         targets,
@@ -87,7 +89,7 @@ def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:
         stay,
         rewards,
         magnitudes,
-        work=room if len(weights) else room * n / len(mdp.rewards),
+        work=room,
     )
     size = 0
     for first, last, begin, end in parts:  # close the gaps between the threads' parts
@@ -115,6 +117,7 @@ def _average(
     weights: Floats,
     chosen: Ints,
     gamma: float,
+    stride: int,
     n_slots: int,
     offsets: Ints,
     targets: Ints,
@@ -126,7 +129,7 @@ def _average(
 ) -> tuple[int, int, int, int]:
     # A small table that stays in cache finds repeated targets. A miss only leaves a repeat.
     slots = np.full(n_slots, -1, np.int32)
-    begin = size = outcomes[rows[first]] + 0
+    begin = size = first * stride if stride else outcomes[rows[first]] + 0
     for s in range(first, last):
         row_start = size
         ending = going = staying = reward = magnitude = 0.0

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.direct import sparse_lu
 from pe_gym.solvers.elimination import elimination
+from pe_gym.solvers.mdp import SMALL
 from pe_gym.solvers.method import Method
-
-SMALL = 2500
-"""Up to this many states a chain is always factorised, which gives every digit."""
 
 _SMALL_STEPS = 1_000_000
 _BANDED_STEPS = 24

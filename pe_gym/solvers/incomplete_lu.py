@@ -9,7 +9,7 @@ import numpy as np
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.krylov import bicgstab
+from pe_gym.solvers.krylov import SHADOW, bicgstab
 from pe_gym.solvers.method import Goal, Method
 from pe_gym.solvers.triangles import triangles
 
@@ -20,15 +20,13 @@ def incomplete_lu(chain: Chain, patience: int) -> Method:
     earlier, later, pivots, diagonal = triangles(chain.moves, _COMPENSATION)
     scratch = np.empty(chain.n_states)
 
-    def product(
-        given: Floats, lifted: Floats, image: Floats, shadow: Floats
-    ) -> tuple[float, float, float]:
+    def product(given: Floats, lifted: Floats, image: Floats) -> tuple[float, float, float]:
         _backward(*later, given, lifted)
-        return _forward(*earlier, diagonal, given, lifted, scratch, image, shadow)
+        return _forward(*earlier, diagonal, given, lifted, scratch, image, SHADOW)
 
     def solve(rewards: Floats, goal: Goal) -> Floats:
         residual, nothing = np.empty_like(rewards), np.zeros(len(rewards))
-        _forward(*earlier, diagonal, rewards / pivots, nothing, scratch, residual, nothing)
+        _forward(*earlier, diagonal, rewards / pivots, nothing, scratch, residual, SHADOW)
         return bicgstab(product, residual, goal, patience)
 
     return Method("bicgstab", solve, patient=patience > 500)
@@ -55,7 +53,7 @@ def _forward(
             total += shares[entry] * scratch[targets[entry]]
         scratch[s] = latest = total + adjacent[s] * latest
         image[s] = total = latest + lifted[s]
-        along += total * shadow[s]
+        along += total * shadow[s & (len(shadow) - 1)]
         overlap += total * given[s]
         length += total * total
     return along, overlap, length

@@ -9,42 +9,39 @@ import numpy as np
 from pe_gym.arrays import Floats
 from pe_gym.compiling import Kernel
 from pe_gym.progress import Progress
-from pe_gym.solvers.method import Goal, largest
+from pe_gym.solvers.method import Goal
 
-Product: TypeAlias = Callable[[Floats, Floats, Floats, Floats], tuple[float, float, float]]
-"""``(given, lifted, image, shadow)``: writes the preconditioned step and the matrix times it.
+Product: TypeAlias = Callable[[Floats, Floats, Floats], tuple[float, float, float]]
+"""``(given, lifted, image)``: writes the preconditioned step and the matrix times it.
 
-Returns the dot products of ``image`` with ``shadow``, with ``given`` and with itself.
+Returns the dot products of ``image`` with the repeated ``SHADOW``, with ``given`` and with itself.
 """
 
 _TRIAL_SHARE = 8
 # A fixed positive vector with no pattern that a model could share. The usual shadow, the first
 # residual, breaks down when only a few states pay.
-_SHADOW = 1 + np.sin(np.arange(4099) ** 2.0) / 2
+SHADOW = 1 + np.sin(np.arange(2048) ** 2.0) / 2
 
 
 def bicgstab(product: Product, residual: Floats, goal: Goal, patience: int) -> Floats:
     """Uses up ``residual``. Stops once it looks set to need over ``patience`` iterations."""
     n = len(residual)
     values, direction, image = np.zeros(n), np.zeros(n), np.zeros(n)
-    bent, lifted, lifted_again = np.empty((3, n))
-    shadow = np.resize(_SHADOW, n)
-    rho, beta, omega = float(np.einsum("i,i", shadow, residual)), 0.0, 0.0
-    peak = best = largest(residual)
+    bent, lifted = np.empty((2, n))
+    rho, peak, _ = _advance(0.0, direction, image, SHADOW, residual, values)
+    best, beta, omega = peak, 0.0, 0.0
     with Progress("BiCGSTAB") as progress:
         for iteration in range(1, 2 * patience):
             _turn(residual, image, beta, omega, direction)
-            along, _, _ = product(direction, lifted, image, shadow)
+            along, _, _ = product(direction, lifted, image)
             if not along:
                 break
             alpha = rho / along
-            _shorten(residual, alpha, image)
-            _, overlap, length = product(residual, lifted_again, bent, shadow)
+            _move(alpha, lifted, image, residual, values)
+            _, overlap, length = product(residual, lifted, bent)
             omega = overlap / length if length else 0.0
             previous = rho
-            rho, miss, size = _advance(
-                alpha, lifted, omega, lifted_again, bent, shadow, residual, values
-            )
+            rho, miss, size = _advance(omega, lifted, bent, SHADOW, residual, values)
             target = max(goal.at(size), 1e-300, 1e-16 * peak)
             if not (miss > target and omega and previous and math.isfinite(rho + miss)):
                 break
@@ -65,26 +62,21 @@ def _turn(residual: Floats, image: Floats, beta: float, omega: float, direction:
 
 
 @Kernel
-def _shorten(residual: Floats, alpha: float, image: Floats) -> None:
+def _move(share: float, lifted: Floats, image: Floats, residual: Floats, values: Floats) -> None:
     for s in range(len(residual)):
-        residual[s] -= alpha * image[s]
+        values[s] += share * lifted[s]
+        residual[s] -= share * image[s]
 
 
 @Kernel
 def _advance(
-    alpha: float,
-    lifted: Floats,
-    omega: float,
-    lifted_again: Floats,
-    bent: Floats,
-    shadow: Floats,
-    residual: Floats,
-    values: Floats,
+    share: float, lifted: Floats, image: Floats, shadow: Floats, residual: Floats, values: Floats
 ) -> tuple[float, float, float]:
+    """Moves, and measures in the same pass."""
     rho = miss = size = 0.0
     for s in range(len(residual)):
-        values[s] += alpha * lifted[s] + omega * lifted_again[s]
-        residual[s] -= omega * bent[s]
-        rho += shadow[s] * residual[s]
-        miss, size = max(miss, abs(residual[s])), max(size, abs(values[s]))
+        value, left = values[s] + share * lifted[s], residual[s] - share * image[s]
+        values[s], residual[s] = value, left
+        rho += shadow[s & (len(shadow) - 1)] * left
+        miss, size = max(miss, abs(left)), max(size, abs(value))
     return rho, miss, size

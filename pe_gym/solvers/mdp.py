@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from pe_gym.arrays import EPSILON, Floats, Ints, Mask, offsets_of, owners, read_only, reduce_rows
 
+SMALL = 2500
+"""Up to this many states a chain is always factorised, which gives every digit."""
+
 _MANY_ACTIONS = 8
 _SAMPLE = 64
 
@@ -62,14 +65,17 @@ class Mdp:
 
     @cached_property
     def scatters(self) -> bool:
-        return self.n_states > 1000 and scatters(self.state_offsets, self.successors)
+        return self.n_states > SMALL and scatters(self.state_offsets, self.successors)
 
     @cached_property
     def rounding(self) -> float:
         """Bounds the relative error of any term of a backup, normalising the rows included."""
-        row, actions = int(np.diff(self.offsets).max()), int(np.diff(self.rows).max())
-        state = int(np.diff(self.state_offsets).max())
-        return (4 * row + 2 * state + 4 * actions + 8) * EPSILON
+        actions, state = int(np.diff(self.rows).max()), int(np.diff(self.state_offsets).max())
+        return (4 * self.longest_row + 2 * state + 4 * actions + 8) * EPSILON
+
+    @cached_property
+    def longest_row(self) -> int:
+        return int(np.diff(self.offsets).max())
 
     @cached_property
     def may_end(self) -> Mask:

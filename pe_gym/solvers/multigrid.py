@@ -11,7 +11,7 @@ from pe_gym.solvers.aggregation import coarsened, reversibility, weighted_by_tra
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.direct import sparse_lu
 from pe_gym.solvers.elimination import elimination
-from pe_gym.solvers.krylov import bicgstab
+from pe_gym.solvers.krylov import SHADOW, bicgstab
 from pe_gym.solvers.method import Goal, Method
 from pe_gym.solvers.triangles import triangles
 
@@ -62,18 +62,16 @@ class _Level:
         self._step, self._image = np.empty((2, coarse.n_states))
 
     def cycle(
-        self, given: Floats, step: Floats, image: Floats, shadow: Floats | None
+        self, given: Floats, step: Floats, image: Floats, multiply: bool = True
     ) -> tuple[float, float, float]:
-        """Relax forward, correct from below, relax backward. With a shadow, also multiply."""
+        """Relax forward, correct from below, relax backward. Then multiply by A."""
         earlier, later, pivots, _ = self.parts
         _relax_forward(*earlier, given, step)
         self._gathered.fill(0)
         _restrict(*later, pivots, step, self._group, self._gathered)
         self._correct(self._gathered[:-1], self._correction[:-1])
         _relax_backward(*later, *earlier, self._group, self._correction, step, self._change)
-        return (
-            (0, 0, 0) if shadow is None else _multiply(*earlier, given, self._change, image, shadow)
-        )
+        return _multiply(*earlier, given, self._change, image, SHADOW) if multiply else (0, 0, 0)
 
     def _correct(self, residual: Floats, correction: Floats) -> None:
         below = self._below
@@ -81,10 +79,10 @@ class _Level:
             correction[:] = below.solve(residual, Goal(0))
         else:
             residual /= below.parts.pivots
-            below.cycle(residual, correction, self._image, residual if self._twice else None)
+            below.cycle(residual, correction, self._image, self._twice)
             if self._twice:
                 residual -= self._image
-                below.cycle(residual, self._step, self._image, None)
+                below.cycle(residual, self._step, self._image, False)
                 correction += self._step
         correction *= self._overshoot
 
@@ -167,7 +165,7 @@ def _multiply(
         for entry in range(offsets[s], offsets[s + 1]):
             total -= shares[entry] * change[targets[entry]]
         image[s], before = total, change[s]
-        along += total * shadow[s]
+        along += total * shadow[s & (len(shadow) - 1)]
         overlap += total * given[s]
         length += total * total
     return along, overlap, length

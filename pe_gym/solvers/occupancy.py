@@ -6,9 +6,9 @@ from pe_gym.arrays import Floats, offsets_of, owners
 from pe_gym.errors import ConvergenceError
 from pe_gym.solvers.certificate import Ledger
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.choosing import SMALL
 from pe_gym.solvers.elimination import visits_by_elimination
 from pe_gym.solvers.linear import Ladder
+from pe_gym.solvers.mdp import SMALL
 from pe_gym.solvers.method import Goal
 
 _TOLERANCE = 1e-8

@@ -12,7 +12,7 @@ from pe_gym.solvers import optimality
 from pe_gym.solvers.backup import Margin, advantages, improve
 from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.chain import chain_of
-from pe_gym.solvers.head_start import head_start
+from pe_gym.solvers.eager import eager_planning
 from pe_gym.solvers.linear import Accuracy, solve_chain
 from pe_gym.solvers.loops import Loop, settle_loops
 from pe_gym.solvers.mdp import Mdp
@@ -57,7 +57,7 @@ class Planner:
             return self._improving(self._fallback, None, eager)
         policy = self._fallback.copy()
         if values is None and eager:
-            return self._improving(*head_start(self.mdp, self.gamma), eager)
+            return eager_planning(self.mdp, self.gamma, self._resolution)
         start = self._core_values(values)
         improve(self.core, self.gamma, start, start.copy(), policy, Margin(0.0))
         return self._improving(policy, start, eager)

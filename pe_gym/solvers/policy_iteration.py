@@ -8,13 +8,12 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.progress import Progress
-from pe_gym.solvers.backup import Margin, improve
+from pe_gym.solvers.backup import Change, Margin, improve
 from pe_gym.solvers.certificate import Ledger
 from pe_gym.solvers.chain import Chain, chain_of
-from pe_gym.solvers.choosing import SMALL
 from pe_gym.solvers.linear import Accuracy, Ladder, solve_chain
 from pe_gym.solvers.loops import settle_loops
-from pe_gym.solvers.mdp import Mdp
+from pe_gym.solvers.mdp import SMALL, Mdp
 from pe_gym.solvers.method import Goal, largest
 
 TIE = 1e-12
@@ -109,12 +108,12 @@ def policy_iteration(
 
 def sweep_both_ways(
     mdp: Mdp, gamma: float, values: Floats, policy: Ints, guessing: bool = False
-) -> None:
+) -> Change:
     # Differences far too small to matter still show which way is better.
     margin = Margin(0.0, 1e-14)
     backward = np.arange(mdp.n_states - 1, -1, -1, dtype=np.int32)
     improve(mdp, gamma, values, values, policy, margin, backward, imitate=guessing)
-    improve(mdp, gamma, values, values, policy, margin, imitate=guessing)
+    return improve(mdp, gamma, values, values, policy, margin, imitate=guessing)
 
 
 def made_to_end(
