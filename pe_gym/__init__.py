@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         render,
         view,
     )
-    from pe_gym.sampling import compare, estimate, rollout
+    from pe_gym.sampling import compare, estimate, learning_curves, rollout
 
 __all__ = [
     "ConvergenceError",
@@ -41,6 +41,7 @@ __all__ = [
     "from_env",
     "greedy",
     "iterations",
+    "learning_curves",
     "load_model",
     "load_policy",
     "plot_convergence",
@@ -72,7 +73,7 @@ _HOMES = {
         "render",
         "view",
     ),
-    "sampling": ("compare", "estimate", "rollout"),
+    "sampling": ("compare", "estimate", "learning_curves", "rollout"),
 }
 
 import_module("pe_gym.envs")  # registers the pe_gym/ ids

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,20 @@ from pe_gym.progress import Progress
 from pe_gym.sampling.columns import columns
 from pe_gym.sampling.episodes import Episodes
 from pe_gym.sampling.estimation import Estimate, estimate_with, rms_error
-from pe_gym.sampling.estimators import (
-    estimators_for,
-)
+from pe_gym.sampling.estimators import estimators_for
 
 _MOST_POINTS = 1_000
 _COLUMNS_SHOWN = 5
+_FEW_REWARDS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearningCurves(Displayable):
-    """``errors[method][i]`` is the RMS error after the first ``episodes[i]`` episodes."""
+    """``errors[method][i]`` is the RMS error after the first ``episodes[i]`` episodes.
+
+    A curve covers the same states throughout: those that have an estimate at its end. Until a
+    state has one, it counts as a guess of 0.
+    """
 
     episodes: Ints
     errors: dict[str, Floats]
@@ -36,10 +40,29 @@ class LearningCurves(Displayable):
     """Methods whose errors are NaN because their limit could not be computed, and why."""
 
     def summary_rows(self) -> list[tuple[str, str]]:
-        return [(label, ", ".join(cells)) for label, *cells in self._table()] + self._targets()
+        table = [(label, ", ".join(cells)) for label, *cells in self._table()]
+        return [*table, *self._targets(), *(("note", text) for text in self._notes())]
 
     def __str__(self) -> str:
-        return f"{columns(self._table())}\n\n{aligned(self._targets())}"
+        notes = "\n".join(fill(text, 80, subsequent_indent="  ") for text in self._notes())
+        return "\n\n".join((columns(self._table()), aligned(self._targets()), notes))
+
+    def _notes(self) -> list[str]:
+        first = next(iter(self.estimates.values()))
+        sizes = sorted({int((~np.isnan(found.values)).sum()) for found in self.estimates.values()})
+        covered = " to ".join(f"{size:,}" for size in dict.fromkeys((sizes[0], sizes[-1])))
+        notes = [
+            f"Every column covers the {covered} states that have an estimate after the last "
+            "episode. Until a state has one, it counts as 0."
+        ]
+        steps = first.episodes.steps
+        paid = np.logical_or.reduceat(steps.rewards != 0, steps.offsets[:-1])
+        if paid.sum() < min(_FEW_REWARDS, len(paid) / 2):
+            notes.append(
+                f"Only {paid.sum():,} of the {len(paid):,} episodes met a reward. Estimates stay "
+                "at 0 until one does and then jump, so an error can rise; play more episodes."
+            )
+        return notes
 
     def _table(self) -> list[tuple[str, ...]]:
         shown = np.unique(np.linspace(0, len(self.episodes) - 1, _COLUMNS_SHOWN).round()).astype(
@@ -94,6 +117,10 @@ def learning_curves(
             earlier = (
                 estimator.run(episodes.steps.between(0, k), len(target))[0] for k in counts[:-1]
             )
-            curve = [rms_error(values, target) for values in (*earlier, final.values)]
+            guess = np.where(np.isnan(final.values), np.nan, 0.0)
+            curve = [
+                rms_error(np.where(np.isnan(values) | np.isnan(guess), guess, values), target)
+                for values in (*earlier, final.values)
+            ]
             errors[estimator.method] = read_only(np.array(curve))
     return LearningCurves(read_only(counts), errors, estimates, unmeasured)

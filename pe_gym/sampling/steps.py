@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask, offsets_of
-
-MAX_STORED_STEPS = 200_000_000
+from pe_gym.limits import MAX_STORED_STEPS
 
 
 class Steps(NamedTuple):

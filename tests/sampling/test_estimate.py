@@ -8,7 +8,8 @@ from sampled import BEST, aliased, discounted, every_episode, lake
 
 import pe_gym as pe
 from pe_gym.model import action_probabilities
-from pe_gym.sampling import learning_curves, targets
+from pe_gym import learning_curves
+from pe_gym.sampling import targets
 
 ON_POLICY = ["first_visit", "every_visit", "td0", "n_step", "td_lambda", "certainty_equivalence"]
 OFF_POLICY = ["ordinary_is", "weighted_is", "certainty_equivalence"]
@@ -192,3 +193,13 @@ def test_with_no_model_there_are_values_but_no_error():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         pe.estimate(corridor(), gamma=1, **options)
+
+
+def test_a_curve_covers_the_same_states_throughout():
+    played = pe.rollout(lake(), "uniform", episodes=100, seed=0)
+    curves = learning_curves(played, gamma=0.99, methods="td0")
+    final = curves.estimates["td0"]
+    assert played.returns(1)[0] == 0
+    guessing_zero = np.sqrt(np.mean(final.target[~np.isnan(final.values)] ** 2))
+    assert curves.errors["td0"][[0, -1]] == approx([guessing_zero, final.error])
+    assert f"Only {played.returns(1).sum():.0f} of the 100 episodes met a reward" in str(curves)
