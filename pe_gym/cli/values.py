@@ -11,7 +11,6 @@ from pe_gym.files.results import checked_suffix, result_fields, save_result
 from pe_gym.files.words import position_in
 from pe_gym.model import Model
 from pe_gym.rendering import text
-from pe_gym.rendering.digits import Digits
 
 _TRACED_IN_FULL = 1000
 _MAPS_TRACED = 3
@@ -77,5 +76,5 @@ class Report:
         if model.n_states <= _VALUES_IN_A_LINE:
             line += "    v = " + "  ".join(f"{value + 0.0:.6g}" for value in step.values)
         elif step.number <= _MAPS_TRACED and on_a_map:
-            line += f"\n\n{text.values_map(model, step.values, Digits.suiting(step.values))}\n"
+            line += f"\n\n{text.values_map(model, step.values)}\n"
         print(line, flush=True)

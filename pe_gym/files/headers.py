@@ -60,7 +60,7 @@ def _first_data_row(rows: list[list[str]], width: int, model: Model | None, q_ta
             top = index + 1
         elif _is_numeric(row[0]):
             break
-    if top and width > 1 and len(rows[top - 1]) >= width:
+    if top and len(rows[top - 1]) >= width:
         return top
     for index in range(top, len(rows)):
         row, following = rows[index], rows[index + 1 : index + SAMPLE_ROWS]
@@ -69,7 +69,7 @@ def _first_data_row(rows: list[list[str]], width: int, model: Model | None, q_ta
         if row[0] and _is_numeric(row[0]):
             spare = model is not None and len(rows) - index == len(model.distinct_observations) + 1
             return index + _counts_columns(row, following, q_table, spare)
-        if not row[0] and row[1:] == list(map(str, range(len(row) - 1))):
+        if not row[0] and (len(row) == 2 or row[1:] == list(map(str, range(len(row) - 1)))):
             continue
         over_numbers = bool(following) and all(_is_numeric(c or "0") for c in following[0])
         if all(_is_answer(cell, model) for cell in row) and not (

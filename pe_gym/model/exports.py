@@ -55,7 +55,7 @@ def _without_done(model: "Model") -> tuple[Any, Floats, Mask]:
         chances = np.append(chances, np.ones(n_actions))
         rewards = np.append(rewards, np.zeros(n_actions))
         offered = np.vstack([offered, np.ones(n_actions, bool)])
-    matrix = csr_matrix((chances, (rows, targets)), shape=(offered.size, len(offered)))
+    matrix: Any = csr_matrix((chances, (rows, targets)), shape=(offered.size, len(offered)))
     # The toolbox refuses a row that misses 1 by more than ten roundings.
     matrix.data /= np.repeat(matrix @ np.ones(len(offered)), np.diff(matrix.indptr))
     return matrix, rewards, offered

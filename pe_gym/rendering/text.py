@@ -1,11 +1,13 @@
 """Values and policies as plain text: laid out as the map, or else as a short table."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Mask
+from pe_gym.exact.summary import number
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
 from pe_gym.rendering.digits import Digits
@@ -20,10 +22,9 @@ MOST_ROWS, MOST_COLUMNS, MOST_PANELS, MOST_LISTED = 32, 24, 2, 32
 def result_text(result: "Evaluation", *, with_policy: bool) -> str:
     """The values, and the policy if asked. A model too large to read is shown in part."""
     model = result.model
-    digits = Digits.suiting(result.observation_values, min(result.error_bound, 1e-9))
     if not fits_as_map(model):
-        return _listing(result, digits, with_policy)
-    parts = ["values", values_map(model, result.observation_values, digits)]
+        return _listing(result, with_policy)
+    parts = ["values", values_map(model, result.observation_values, result.error_bound)]
     if with_policy:
         chances = result.observation_probabilities
         title = "policy" if result.timed_actions is None else "policy at the first step"
@@ -36,8 +37,11 @@ def fits_as_map(model: Model) -> bool:
     return model.layout is not None and bool(np.less_equal(model.layout.cells.shape, most).all())
 
 
-def values_map(model: Model, values: Floats, digits: Digits) -> str:
+def values_map(model: Model, values: Floats, error_bound: float = 0.0) -> str:
     """``values`` has one for each of ``model.distinct_observations``."""
+    digits = Digits.suiting(values, min(error_bound, 1e-9))
+    if (values < 0).any() and (values > 0).any():  # small only by lying where the sign changes
+        digits = replace(digits, keeps_small=False)
     return _as_map(model, lambda position: _number(values[position], digits))
 
 
@@ -72,19 +76,19 @@ def _labelled(rows: list[list[str]], layout: Layout) -> str:
     return f"  ({key})\n" * bool(key) + _aligned(rows)
 
 
-def _listing(result: "Evaluation", digits: Digits, with_policy: bool) -> str:
+def _listing(result: "Evaluation", with_policy: bool) -> str:
     model = result.model
     positions = np.flatnonzero(_acting(model))
     total = len(positions)
     if total > MOST_LISTED:
         # Where episodes start says more than whichever states are numbered first.
-        starts = [] if model.start is None else model.observation_index[model.start > 0][:8]
-        first = dict.fromkeys(np.append(starts, positions[:8]).astype(int).tolist())
+        starts = positions if model.start is None else model.observation_index[model.start > 0]
+        first = dict.fromkeys(np.append(starts[:8], positions[:8]).tolist())
         positions = np.array(sorted(list(first)[:8]))
     rows = [["observation", "value", *["action"] * with_policy]]
     for i in positions.tolist():
         rows.append([str(model.distinct_observations[i])])
-        rows[-1].append(_number(result.observation_values[i], digits))
+        rows[-1].append(number(result.observation_values[i]))
         if with_policy:
             rows[-1].append(_choice(model, result.observation_probabilities[i], arrows=False))
     rest = f"\n  ... and {total - len(positions):,} more: see --output or --image"
