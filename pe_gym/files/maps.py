@@ -17,7 +17,7 @@ MAX_LAKE_CELLS = 1_500_000
 MAX_MAP_BYTES = 2 * MAX_STATES
 
 _LAKE_LETTERS = "SFHG"
-_COMMENT = re.compile(r"#+ +[^\W\d]{2,}.*")
+_COMMENT = re.compile(r"#+ .*[^\W\d]{2}")  # a spaced row has single letters, and a title words
 _SEPARATOR = re.compile(r"""[\s,;"'\[\]]""")
 
 
@@ -54,8 +54,8 @@ def load_map(path: FilePath, /, **arguments: Any) -> gym.Env[Any, Any]:
 
 def _cleaned(line: str) -> str:
     """Cells may be spaced out, or pasted from a spreadsheet or from Python."""
-    line = line.strip()
-    if _COMMENT.fullmatch(line):
+    line = line.replace("\xa0", " ").strip()
+    if _COMMENT.match(line):
         return ""
     return line if "=" in line else _SEPARATOR.sub("", line)
 

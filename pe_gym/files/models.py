@@ -86,7 +86,9 @@ def is_model_file(path: FilePath) -> bool:
 def _check_version(kind: Any, version: Any) -> None:
     if kind != FORMAT:
         raise ValueError(f"its format is {reprlib.repr(kind)}; a model file's is {FORMAT!r}")
-    if type(version) is not int or not 1 <= version <= VERSION:
+    if type(version) not in (int, float):
+        raise ValueError(f"its version is {reprlib.repr(version)}; it must be a number")
+    if version not in range(1, VERSION + 1):
         raise ValueError(
             f"its version is {reprlib.repr(version)}, and this release reads up to version "
             f"{VERSION}; upgrade pe_gym"

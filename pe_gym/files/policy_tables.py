@@ -77,7 +77,7 @@ def _by_headings(
     if len(spare) + len(actions) == 1 and not other and not q_table:
         (column,) = [*spare, *actions]
         return Entries([row[column] for row in body.rows], _place(body), found)
-    if other or (model and model.action_names and len(spare) > 2):
+    if other or not rest or (model and model.action_names and len(spare) > 2):
         rule = actions_of(model) if model else "or name a column for each action"
         raise ValueError(
             f"the header above line {body.lines[0]}, {', '.join(header)[:80]}, does not say "

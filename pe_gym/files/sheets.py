@@ -67,7 +67,7 @@ def numbers_of(sheet: Sheet, columns: list[int], empty: float | None) -> Floats:
         fault = "is not a number" if None in numbers else "has a comma that may group thousands"
         raise ValueError(
             f"line {sheet.lines[row]}, column {columns[column] + 1}: {cells[index][:40]!r} "
-            f"{fault}; write numbers as in 0.25 or -1234.5"
+            f"{fault}; write numbers as in 0.25 or -1234.5, with no thousands separator"
         )
     return np.array(numbers).reshape(-1, len(columns))
 

@@ -72,7 +72,7 @@ def test_a_bad_model_file_is_explained(data, message, tmp_path):
     "text",
     [
         "SFFF\nFHFH\nFFFH\nHFFG",
-        "\ufeff# My lake\r\n\r\n s f f f \r\nf h f h\r\nf f f h\r\nh f f g\r\n\r\n",
+        "\ufeff# A lake\r\n\r\n s f f f \r\nf h f h\r\nf f f h\r\nh f f g\r\n\r\n",
         '["SFFF",\n "FHFH",\n "FFFH",\n "HFFG"]',
         "slip = 0.6666666666666666\nS;F;F;F\nF;H;F;H\nF;F;F;H\nH;F;F;G",
     ],
