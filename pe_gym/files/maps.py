@@ -9,7 +9,7 @@ import numpy as np
 
 from pe_gym.adapters import make_env
 from pe_gym.errors import ModelError
-from pe_gym.files.reading import FilePath, decoded, read_bytes, reading
+from pe_gym.files.reading import FilePath, check_lines, decoded, read_bytes, reading
 from pe_gym.limits import MAX_STATES
 
 MAX_LAKE_CELLS = 1_500_000
@@ -30,7 +30,8 @@ def load_map(path: FilePath, /, **arguments: Any) -> gym.Env[Any, Any]:
     from pe_gym.envs.text_maps import read_map
 
     with reading(path, ModelError) as file:
-        lines = [_cleaned(line) for line in decoded(read_bytes(file, MAX_MAP_BYTES)).splitlines()]
+        text = check_lines(decoded(read_bytes(file, MAX_MAP_BYTES)))
+        lines = [_cleaned(line) for line in text.splitlines()]
         _check_widths(lines)
         if not any("=" in line for line in lines):  # only settings give small letters a meaning
             capitals = [line.upper() for line in lines]

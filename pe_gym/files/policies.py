@@ -14,7 +14,15 @@ from pe_gym.files.headers import heading
 from pe_gym.files.policy_data import data_entries
 from pe_gym.files.policy_grids import grid_entries
 from pe_gym.files.policy_tables import table_entries
-from pe_gym.files.reading import FilePath, check_length, decoded, parsed_json, read_bytes, reading
+from pe_gym.files.reading import (
+    FilePath,
+    check_length,
+    check_lines,
+    decoded,
+    parsed_json,
+    read_bytes,
+    reading,
+)
 from pe_gym.files.safe_pickles import NPY_MAGIC, load_npy, load_pickle
 from pe_gym.files.sheets import Sheet, read_sheet
 from pe_gym.files.words import action_in, observation_in
@@ -90,7 +98,7 @@ def _parsed(text: str, model: Model | None) -> Any:
     if text.lstrip().startswith("["):
         with suppress(ValueError):  # print(array) has brackets too, but no commas
             return parsed_json(text)
-    return read_sheet(text, (model and model.action_names) or ())
+    return read_sheet(check_lines(text), (model and model.action_names) or ())
 
 
 def _unwrapped(fields: Mapping[Any, Any], q_table: bool) -> tuple[Any, bool]:

@@ -13,6 +13,8 @@ from pe_gym.limits import MAX_FILE_BYTES
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
+MAX_LINES = 5_000_000
+
 
 @contextmanager
 def reading(path: FilePath, fault: type[ModelError | PolicyError]) -> Iterator[Path]:
@@ -38,6 +40,16 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 def check_length(size: int, limit: int) -> None:
     if size > limit:
         raise ValueError(f"the file has {size:,} bytes; the limit for its kind is {limit:,}")
+
+
+def check_lines(text: str) -> str:
+    """For text that is read line by line, where each line costs far more than its bytes."""
+    if (lines := max(text.count("\n"), text.count("\r"))) > MAX_LINES:
+        raise ValueError(
+            f"the file has {lines:,} lines; the limit is {MAX_LINES:,}. "
+            "A larger policy loads from .npy"
+        )
+    return text
 
 
 def decoded(data: bytes) -> str:

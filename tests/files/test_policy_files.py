@@ -156,6 +156,8 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
     os.truncate(saved(tmp_path, "0"), MAX_PARSED_BYTES + 1)
     with pytest.raises(pe.PolicyError, match="the limit"):
         pe.load_policy(tmp_path / "policy.txt")
+    with pytest.raises(pe.PolicyError, match="6,000,000 lines"):
+        pe.load_policy(saved(tmp_path, "0\n" * 6_000_000))
 
 
 def test_blackjack_keys_in_every_form(tmp_path):
