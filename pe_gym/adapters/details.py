@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,8 +68,11 @@ def _reads_in_order(grid: Layout, model: Model) -> bool:
 
 def declared(layers: list[Env], name: str) -> Any:
     """The attribute of the outermost layer that has it."""
-    found = (getattr(layer, name, None) for layer in layers)
-    return next((value for value in found if value is not None), None)
+    for layer in layers:
+        with suppress(NotImplementedError):  # a base class's placeholder
+            if (value := getattr(layer, name, None)) is not None:
+                return value
+    return None
 
 
 def _as_layout(given: Any) -> Layout | None:

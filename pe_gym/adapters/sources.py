@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from pe_gym.adapters.details import Kept, described
 from pe_gym.adapters.making import make_env
@@ -49,6 +50,9 @@ def from_env(env_or_id: Any, **make_kwargs: Any) -> Model:
     model = trusted_model(env.unwrapped)
     if model is None:
         return _from_unfamiliar(env)
+    actions = Discrete(model.n_actions, start=model.first_action)
+    if getattr(env, "action_space", actions) != actions:  # a wrapper or subclass offers others
+        return discover(env)
     model = model.replace(time_limit=tightest(time_limit_of(env), model.time_limit))
     return with_endings(described(model, env, Kept()))
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from pe_gym.adapters.discovery.outputs import as_reward, well_formed
 from pe_gym.arrays import Floats
 from pe_gym.limits import MAX_HORIZON
 from pe_gym.model import observation_key
@@ -38,21 +39,25 @@ class Recording:
     def add(self, visited: list[int], actions: list[int], rewards: list[Any], ended: bool) -> None:
         """``visited`` has one more entry than ``actions``: where the episode stopped."""
         lengths, terminated, last_positions, last_rewards = self._totals
+        try:
+            paid = array("d", rewards)
+        except TypeError:
+            paid = array("d", map(as_reward, rewards))
         lengths.append(len(actions))
         terminated.append(bool(ended))
         last_positions.append(visited.pop())
-        last_rewards.append(rewards[-1])
+        last_rewards.append(paid[-1])
         if self._keep_steps:
             self._visited.fromlist(visited)
             self._actions.fromlist(actions)
-            self._rewards.fromlist(rewards)
+            self._rewards.extend(paid)
             if (stored := len(self._actions)) > _STEPS_TO_PROJECT_FROM:
                 projected = stored * self._episodes / (len(lengths) + _EPISODES_OF_DOUBT)
                 check_stored(max(stored, projected))
         for gamma, returns in self._returns.items():
             total = 0.0
-            for reward in reversed(rewards):
-                total = float(reward) + gamma * total
+            for reward in reversed(paid):
+                total = reward + gamma * total
             returns.append(total)
 
     @property
@@ -108,18 +113,21 @@ def policy_dice(seed: int | None) -> Callable[[], float]:
 def play(
     env: Any, act: Actor, recording: Recording, episodes: int, horizon: int | None, seed: int | None
 ) -> None:
-    locate, uniform = locator(recording.positions, env.observation_space), policy_dice(seed)
+    seen = getattr(env, "observation_space", None)
+    locate, uniform = locator(recording.positions, seen), policy_dice(seed)
     first_action, env_step = int(env.action_space.start), env.step
     with Progress("playing", episodes) as progress:
         for episode in range(episodes):
             # Seeding every reset would play one episode over and over.
-            observation, _ = env.reset(seed=seed) if episode == 0 else env.reset()
+            output = env.reset(seed=seed) if episode == 0 else env.reset()
+            observation, _ = well_formed(output, is_reset=True)
             position = locate(observation)
             visited, actions, rewards = [position], [], []
             for step in range(horizon or LONGEST_EPISODE):
                 rule = act(step, position)
                 action = rule if isinstance(rule, int) else bisect(rule, uniform())
-                observation, reward, terminated, truncated, _ = env_step(first_action + action)
+                output = well_formed(env_step(first_action + action), is_reset=False)
+                observation, reward, terminated, truncated, _ = output
                 position = locate(observation)
                 visited.append(position)
                 actions.append(action)

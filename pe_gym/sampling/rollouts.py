@@ -92,7 +92,8 @@ def limit_of(env: Any) -> int | None:
 def spaces_of(env: Any) -> tuple[Any, Any]:
     """The spaces of one copy's observations and actions."""
     prefix = "single_" * isinstance(env, gym.vector.VectorEnv)
-    seen, actions = (getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action"))
+    names = (f"{prefix}{kind}_space" for kind in ("observation", "action"))
+    seen, actions = (getattr(env, name, None) for name in names)
     if not isinstance(actions, spaces.Discrete):
         raise ModelError(f"the env's actions are {actions}; a rollout needs a Discrete space")
     return seen, actions

@@ -170,7 +170,7 @@ def test_a_dropped_tail_is_stated_and_below_rounding(draw, law):
     assert law.sf(counts.max()) <= stated < 1e-17
 
 
-BURIED = [np.random.default_rng()]
+BURIED = [[np.random.default_rng()]]
 
 
 def swallowing(env):
@@ -201,7 +201,7 @@ def swallowing(env):
         (lambda env: random.Random().random() < 1e-9, "not captured"),
         (lambda env: np.random.RandomState().rand() < 1e-9, "not captured"),
         (lambda env: stats.bernoulli.rvs(1e-9), "not captured"),
-        (lambda env: BURIED[0].random() < 1e-9, "not captured"),
+        (lambda env: BURIED[0][0].random() < 1e-9, "not captured"),
         (lambda env: time.perf_counter_ns(), "replays differ"),
     ],
 )
@@ -222,3 +222,10 @@ def test_a_uniform_draw_kept_for_a_later_step_is_refused():
 
 def test_a_uniform_draw_that_is_only_recorded_does_no_harm():
     assert discover(Walk(setting(luck=lambda env: env.np_random.random()))).n_states == 4
+
+
+@pytest.mark.parametrize("generators", [[np.random.default_rng(0)], {0: random.Random(0)}])
+def test_generators_in_a_list_or_dict_are_captured(generators):
+    env = Walk(lambda env: env.generators[0].random() < 0.25, generators=generators)
+    assert discover(env).expected_rewards[0, 0] == 0.25
+    assert env.generators is generators

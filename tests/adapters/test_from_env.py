@@ -143,6 +143,21 @@ def test_a_step_that_is_not_the_tables_is_noticed(monkeypatch):
     assert episode_value(lake()) == pytest.approx(2 * B_WINS)
 
 
+def test_only_the_actions_that_a_wrapper_offers_are_modelled():
+    env = gym.Wrapper(lake(is_slippery=False, desc=["SG"]))
+    env.action_space = gym.spaces.Discrete(2, start=1)  # down and right
+    assert pe.evaluate(env, "uniform", gamma=0.5).start_value == pytest.approx(2 / 3)
+
+
+def test_a_placeholder_for_a_table_is_no_table():
+    class Unfinished(Walk):
+        @property
+        def P(self):
+            raise NotImplementedError
+
+    assert pe.from_env(Unfinished()).P == pe.from_env(Walk()).P
+
+
 def test_an_edited_table_is_read_as_edited():
     env = lake()
     env.unwrapped.P[0][0] = [(1.0, 15, 3.0, True)]

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import pickle
+from array import array
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted_envs import Walk, rewards_along, setting
 
-from pe_gym import ModelError, discover, from_env
+from pe_gym import ModelError, discover, evaluate, from_env
 
 PLAIN = discover(Walk()).P
 THERE_AND_BACK = [1, 1, 0, 0, 1, 1, 1]
@@ -218,7 +219,71 @@ def test_a_penalty_for_running_out_of_time_is_kept():
         env.late = env.steps >= 4
         return -10 if env.late else -1
 
-    assert rewards_along(discover(Walk(after)), [0] * 4) == [-1, -1, -1, -10]
+    assert rewards_along(discover(Walk(after)), [0] * 6) == [-1, -1, -1, -10, 0, 0]
+
+
+def test_a_wrappers_penalty_for_truncation_is_paid_once():
+    class Impatient(gym.Wrapper):
+        def step(self, action):
+            cell, reward, terminated, truncated, info = self.env.step(action)
+            return cell, reward - 5 * truncated, terminated, truncated, info
+
+    assert evaluate(Impatient(TimeLimit(Walk(), 8)), [0] * 4, gamma=1).start_value == -13
+
+
+def test_a_capped_count_is_finite_and_outlives_the_time_limit():
+    capped = Walk(lambda env: -min(env.steps, 3))
+    for env in (capped, gym.wrappers.TransformReward(TimeLimit(capped, 6), float)):
+        model = discover(env)
+        assert (rewards_along(model, [0] * 7), model.notes) == ([-1, -2, -3, -3, -3, -3, -3], ())
+
+
+def test_a_step_count_inside_an_object_adds_no_states():
+    def after(env):
+        env.record.steps += 1
+        env.late = env.record.steps >= 10
+
+    model = discover(Walk(after, setting(record=lambda _: SimpleNamespace(steps=0))))
+    assert (model.P, model.time_limit, model.notes) == (PLAIN, 10, ())
+
+
+def test_a_sum_of_rewards_for_the_record_adds_no_states():
+    def after(env):
+        env.paid.append(-1.0)
+        env.total = round(sum(env.paid), 6)
+
+    assert discover(Walk(after, setting(paid=lambda _: []))).P == PLAIN
+    paying = Walk(lambda env: after(env) or env.total, setting(paid=lambda _: []))
+    assert rewards_along(discover(TimeLimit(paying, 3), max_states=50), [0] * 3) == [-1, -2, -3]
+
+
+def test_an_array_in_use_elsewhere_is_left_alone():
+    env = Walk(lambda env: env.prizes[env.cell], prizes=array("d", [0.5, 1.5, 2.5, 3.5]))
+    with memoryview(env.prizes):
+        assert rewards_along(discover(env), [1, 1, 1]) == [1.5, 2.5, 3.5]
+
+
+def test_an_endless_count_is_given_up_long_before_max_states():
+    with pytest.raises(ModelError, match=r"new states after 2,000 steps \(Walk.steps takes"):
+        discover(Walk(lambda env: -env.steps))
+
+
+class Strict(Walk):
+    def action_masks(self):
+        return np.array([self.cell > 0, True])
+
+    def step(self, action):
+        if not self.action_masks()[action]:
+            raise ValueError("an illegal move")
+        return super().step(action)
+
+
+def test_an_env_that_raises_on_masked_actions_offers_only_the_others():
+    assert evaluate(Strict(), "uniform", gamma=1).start_value == pytest.approx(-9)
+    assert list(discover(Strict()).P[0]) == [1]
+    hiding = gym.wrappers.TransformObservation(Strict(), lambda _: 0, gym.spaces.Discrete(1))
+    with pytest.raises(ModelError, match=r"mask .* depends on hidden state"):
+        discover(hiding)
 
 
 def choose_once(env):

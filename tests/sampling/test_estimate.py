@@ -7,8 +7,8 @@ from pytest import approx
 from sampled import BEST, aliased, discounted, every_episode, lake
 
 import pe_gym as pe
-from pe_gym.model import action_probabilities
 from pe_gym import learning_curves
+from pe_gym.model import action_probabilities
 from pe_gym.sampling import targets
 
 ON_POLICY = ["first_visit", "every_visit", "td0", "n_step", "td_lambda", "certainty_equivalence"]

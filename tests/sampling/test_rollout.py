@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from sampled import BEST, lake
+from scripted_envs import Walk
 
 import pe_gym as pe
 from pe_gym.compiling import Kernel
@@ -197,3 +198,14 @@ def test_too_many_steps_are_refused_early():
         pe.rollout("FrozenLake-v1", BEST, episodes=10**8)
     with pytest.raises(ValueError, match="would take about"):
         pe.rollout(pe.from_env(CLIFF), [0] * 48, episodes=10**6, horizon=10**7)
+
+
+def test_what_an_env_returns_is_read_as_discovery_reads_it():
+    def returns(env):
+        return pe.rollout(env, [1] * 4, episodes=1, seed=0).returns(1).tolist()
+
+    assert returns(Walk(lambda _: np.array([2.0]))) == [6]
+    with pytest.raises(pe.ModelError, match="vector of 2"):
+        returns(Walk(lambda _: np.ones(2)))
+    with pytest.raises(pe.ModelError, match="Gymnasium expects"):
+        returns(Walk(step=lambda _: (0, 1.0, True, {})))

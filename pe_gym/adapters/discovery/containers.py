@@ -105,10 +105,13 @@ def _write_object(item: Any, parts: list[Any]) -> None:
         write_member(member, item, value)
 
 
-def _write_sequence(items: Any, parts: list[Any]) -> None:
-    while items:
-        items.pop()
+def _write_deque(items: deque[Any], parts: list[Any]) -> None:
+    items.clear()
     items.extend(parts)
+
+
+def _write_buffer(items: Any, parts: list[Any]) -> None:
+    items[:] = array(items.typecode, parts[0]) if isinstance(items, array) else parts[0]
 
 
 def _write_list(items: list[Any], parts: list[Any]) -> None:
@@ -150,7 +153,8 @@ _KINDS: tuple[tuple[Any, Kind], ...] = (
     (tuple | frozenset, Kind(list)),
     (dict, Kind(lambda items: list(chain.from_iterable(items.items())), _write_dict)),
     (set, Kind(list, _write_set)),
-    (deque | bytearray | array, Kind(list, _write_sequence)),
+    (deque, Kind(list, _write_deque)),
+    (bytearray | array, Kind(lambda items: [bytes(items)], _write_buffer)),
     (np.ndarray, Kind(_read_array, _write_array)),
     (FunctionType, Kind(lambda f: [f.__code__, f.__closure__, f.__defaults__, f.__kwdefaults__])),
     (MethodType, Kind(lambda method: [method.__func__, method.__self__])),

@@ -1,4 +1,4 @@
-"""Lets draws and shadows through ``float(x)``, ``int(x)``, ``len(x)`` and ``list(x)``.
+"""Lets draws and shadows through ``float``, ``int``, ``len``, ``list`` and ``sum``.
 
 Python makes these return real values, which would turn ``info = {"steps": int(self.steps)}`` into
 a read, and ``float(rng.random()) < 0.1`` into a refusal. So while discovery runs, the env's
@@ -29,7 +29,7 @@ def _twin(builtin: Callable[..., Any]) -> Callable[..., Any]:
     return convert
 
 
-_TWINS = {"float": _twin(float), "int": _twin(int), "len": _twin(len), "list": _twin(list)}
+_TWINS = {builtin.__name__: _twin(builtin) for builtin in (float, int, len, list, sum)}
 
 
 @contextmanager

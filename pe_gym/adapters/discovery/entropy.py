@@ -37,13 +37,18 @@ class Entropy:
         self._diverted: dict[int, Callable[..., Any]] = {}
 
     def stand_in_for(self, value: Any) -> Any:
-        """What replaces a generator or one of its functions. Any other value stays."""
+        """What replaces a generator, a list of them or one of its functions. Others stay."""
         for kind, stand_in in zip(_REAL_GENERATORS, self.stand_ins, strict=True):
             # A subclass may draw in its own way; `watching` refuses it if it is used.
             if type(value) is kind:
                 return stand_in
             if callable(value) and type(getattr(value, "__self__", None)) is kind:
                 return self._divert(value, _method(stand_in, value.__name__))
+        if type(value) in (list, tuple, dict) and value:
+            items = value.values() if type(value) is dict else value
+            if all(type(item) in _REAL_GENERATORS for item in items):
+                twins = map(self.stand_in_for, items)
+                return type(value)(zip(value, twins, strict=True) if type(value) is dict else twins)
         return self._diverted.get(id(value), value)
 
     @contextmanager

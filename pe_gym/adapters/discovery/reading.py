@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gymnasium import spaces
@@ -12,13 +14,14 @@ from pe_gym.adapters.discovery.audit import Audit
 from pe_gym.adapters.discovery.branches import Brancher
 from pe_gym.adapters.discovery.graph import Graph
 from pe_gym.adapters.discovery.guards import NotConstant
+from pe_gym.adapters.discovery.masks import Masks, NoMask
 from pe_gym.adapters.discovery.merging import comparable, merged_blocks
-from pe_gym.adapters.discovery.replay import Replayer
+from pe_gym.adapters.discovery.replay import Crash, Replayer
 from pe_gym.adapters.discovery.roles import Revised, Roles, is_called
 from pe_gym.adapters.discovery.sandbox import Sandbox, sandboxed
 from pe_gym.adapters.discovery.search import Request, Search
 from pe_gym.adapters.discovery.starts import memory_across_episodes
-from pe_gym.adapters.discovery.timeless import without_step_count
+from pe_gym.adapters.discovery.timeless import closed_at_truncation, without_step_count
 from pe_gym.adapters.wrappers import Env, is_bystander, is_time_limit, layers_of, tightest
 from pe_gym.errors import ModelError
 from pe_gym.model import Model
@@ -41,19 +44,38 @@ def read_model(
     while is_time_limit(layers[0]) or is_bystander(layers[0]):  # nothing inside can see these
         limits.append(layers[0]._max_episode_steps if is_time_limit(layers[0]) else None)
         del layers[0]
-    guards = {"tables", "arrays"}
     try:
         actions = _actions_of(env)
-        request = Request(offered or (lambda _: actions), tightest(*limits), max_states)
-        while True:
-            try:
-                with sandboxed(layers[0], guards, reset_options) as sandbox:
-                    model, kept = _read(sandbox, Roles(named), request, env)
-                return described(model, env, kept)
-            except NotConstant as written:
-                guards.remove(written.guard)
+        seen = getattr(env, "observation_space", None)
+        unbounded = isinstance(seen, spaces.Box) and not seen.is_bounded()
+        request = Request(offered or (lambda _: actions), tightest(*limits), max_states, unbounded)
+        read = partial(_read_guarded, env, layers[0], named, reset_options)
+        try:
+            return read(request)
+        except Crash:
+            masks = Masks(env, actions)
+            with suppress(NoMask):
+                return read(replace(request, actions=masks.legal_at, masks=masks))
+            raise
     except ModelError as error:
         raise ModelError(f"{name_of(env)} has no exact model: {error}") from error.__cause__
+
+
+def _read_guarded(
+    env: Env,
+    replayed: Env,
+    named: Sequence[str] | None,
+    reset_options: dict[str, Any] | None,
+    request: Request,
+) -> Model:
+    guards = {"tables", "arrays"}
+    while True:
+        try:
+            with sandboxed(replayed, guards, reset_options) as sandbox:
+                model, kept = _read(sandbox, Roles(named), request, env)
+            return described(model, env, kept)
+        except NotConstant as written:
+            guards.remove(written.guard)
 
 
 def _actions_of(env: Env) -> range:
@@ -69,7 +91,7 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, env: Env) -> tuple[M
     graph = None
     with Progress(f"reading {name_of(env)}") as progress:
         while graph is None:
-            replayer = Replayer(sandbox, roles)
+            replayer = Replayer(sandbox, roles, request.masks)
             search = Search(replayer, Brancher(sandbox.chooser), roles, request)
             with suppress(Revised):
                 graph = search.run(progress)
@@ -82,6 +104,8 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, env: Env) -> tuple[M
     if graph.cut_at is not None:
         graph = without_step_count(graph, replayer.nodes)
     observations = [node.observation for node in replayer.nodes]
+    if graph.cut_at is not None:
+        graph, observations = closed_at_truncation(graph, observations)
     blocks = merged_blocks(graph, observations)
     starts = {comparable((blocks[n], p) for n, p in start.items()) for start in graph.starts}
     if len(starts) > 1:

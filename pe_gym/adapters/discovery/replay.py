@@ -11,6 +11,7 @@ from pe_gym.adapters.discovery.chooser import Abandoned, Diverged, Plan
 from pe_gym.adapters.discovery.entropy import watching
 from pe_gym.adapters.discovery.graph import Arrival, End
 from pe_gym.adapters.discovery.guards import NotConstant
+from pe_gym.adapters.discovery.masks import Masks
 from pe_gym.adapters.discovery.memory import Key, Memory, Snapshot
 from pe_gym.adapters.discovery.outputs import interpreted
 from pe_gym.adapters.discovery.roles import Role, Roles
@@ -25,15 +26,16 @@ class Node(NamedTuple):
     key: Key
 
 
-class _Crash(ModelError):
+class Crash(ModelError):
     """The env's own code raised."""
 
 
 class Replayer:
     """Numbers the states that it meets. ``first[n]`` and ``latest[n]`` are snapshots of node n."""
 
-    def __init__(self, sandbox: Sandbox, roles: Roles) -> None:
+    def __init__(self, sandbox: Sandbox, roles: Roles, masks: Masks | None) -> None:
         sandbox.rewind()
+        self._masks = masks
         self._sandbox, self._roles = sandbox, roles
         self._memory = Memory(sandbox.inventory, roles, sandbox.guard)
         self._reads = Reads()
@@ -41,6 +43,7 @@ class Replayer:
         self._clocks, self._counters = roles.having(Role.CLOCK), roles.having(Role.COUNTER)
         self._shadowed = roles.having(Role.IGNORED, Role.CLOCK, Role.COUNTER)
         self._excused = set(filter(roles.is_waived, self._clocks))
+        self._known_counts: set[Slot] = set()
         self._origins: dict[Slot, Any] = {}
         self._rates: dict[Slot, int] = {}
         self.before_reset = self._memory.save()
@@ -70,7 +73,7 @@ class Replayer:
         attempt = partial(self._play, snapshot, action, time, plan)
         try:
             return attempt(self._shadowed if shadows else ())
-        except _Crash:
+        except Crash:
             if time:  # the state may be one that cannot occur so late
                 self._roles.promote(self._clocks)
             if shadows and not _crashes(attempt, ()):
@@ -113,6 +116,8 @@ class Replayer:
             output = sandbox.chooser.run(call, plan)
             reads.values -= self._excused
             observation, reward, end = interpreted(output, is_reset=action is None)
+            if self._masks is not None and end is End.GOES_ON:
+                self._masks.note(observation, output[-1])
         except (ModelError, Abandoned):
             self._revise()
             raise
@@ -120,7 +125,7 @@ class Replayer:
             if "read-only" in str(error) and "arrays" in sandbox.guards:
                 raise NotConstant("arrays") from error
             self._revise()
-            raise _Crash(f"it raised {type(error).__name__}: {error}") from error
+            raise Crash(f"it raised {type(error).__name__}: {error}") from error
         self._revise()
         self._roles.promote(self._miscounted(action, time, end, shadowed))
         key, after = self._memory.capture()
@@ -139,11 +144,14 @@ class Replayer:
     def _load(self, snapshot: Snapshot, time: int, shadowed: Collection[Slot]) -> None:
         self._memory.restore(snapshot)
         self._reads.clear()
+        self._known_counts.clear()
         if snapshot is not self.before_reset:
             for slot in self._clocks:
                 slot.set(self._origins[slot] + time * self._rates.get(slot, 0))
         for slot in shadowed:
             value = slot.get()
+            if self._roles.is_exact(slot, value):
+                self._known_counts.add(slot)
             if self._roles.of[slot] is not Role.IGNORED:
                 slot.set(Count(value, frozenset((slot,)), self._reads))
             elif self._memory.can_shadow(value):
@@ -152,7 +160,8 @@ class Replayer:
     def _revise(self) -> None:
         reads, roles = self._reads, self._roles
         periodic = (slot for slot, _ in reads.moduli if roles.of[slot] is Role.CLOCK)
-        roles.promote({*self._memory.changed_constants(), *reads.values, *periodic})
+        counters = reads.values.intersection(self._counters)
+        roles.promote({*self._memory.changed_constants(), *(reads.values - counters), *periodic})
         for slot, modulus in reads.moduli:
             roles.widen(slot, modulus=modulus)
         for slot, threshold in reads.thresholds:
@@ -160,6 +169,8 @@ class Replayer:
                 self.alarms.add((slot, threshold))
             else:
                 roles.widen(slot, threshold=threshold)
+        roles.promote(counters - self._known_counts)
+        reads.values -= counters
 
     def _miscounted(
         self, action: int | None, time: int, end: End, shadowed: Collection[Slot]
@@ -193,12 +204,12 @@ def naming(place: str) -> Iterator[None]:
     try:
         yield
     except ModelError as error:
-        raise ModelError(f"{place}, {error}") from error.__cause__
+        raise type(error)(f"{place}, {error}") from error.__cause__
 
 
 def _crashes(attempt: Callable[[Collection[Slot]], Arrival], shadowed: Collection[Slot]) -> bool:
     try:
         attempt(shadowed)
-    except _Crash:
+    except Crash:
         return True
     return False

@@ -63,6 +63,10 @@ class Roles:
         last, period = self._ranges.get(counter, [(0, 1)])[-1]
         return value if value < last else last + (value - last) % period
 
+    def is_exact(self, counter: Slot, value: int) -> bool:
+        """Whether ``value`` is merged with no other, so that the env may do anything with it."""
+        return counter in self._ranges and value < self._ranges[counter][-1][0]
+
     def widen(self, counter: Slot, threshold: int = 0, modulus: int = 1) -> None:
         history = self._ranges.setdefault(counter, [(0, 1)])
         last, period = history[-1]

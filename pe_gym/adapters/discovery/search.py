@@ -7,8 +7,9 @@ from random import Random
 from pe_gym.adapters.discovery.branches import Brancher
 from pe_gym.adapters.discovery.chooser import Plan
 from pe_gym.adapters.discovery.graph import End, Graph
+from pe_gym.adapters.discovery.masks import Masks
 from pe_gym.adapters.discovery.replay import Replayer, naming
-from pe_gym.adapters.discovery.roles import Roles
+from pe_gym.adapters.discovery.roles import Role, Roles
 from pe_gym.adapters.discovery.rows import RowReader
 from pe_gym.adapters.discovery.starts import StartReader
 from pe_gym.adapters.wrappers import tightest
@@ -17,7 +18,10 @@ from pe_gym.progress import Progress
 
 _WARM_UP_STEPS = 16
 _CONFIRMED_AT_ONCE = 10  # so that stray randomness is refused early
-_PATIENCE = 3000  # states explored past a time limit, in the hope that they run out
+_PATIENCE = 10_000  # replays past a time limit, in the hope that the states run out
+_DEPTH = 2000  # steps after which a search that seems unbounded gives up
+_STATES_PER_STEP = 50  # so that a larger max_states goes deeper
+_STATES_PER_OBSERVATION = 100
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class Request:
     time_limit: int | None
     """Of the wrappers that are not replayed."""
     max_states: int
+    unbounded: bool
+    """Whether the observation space has no end."""
+    masks: Masks | None = None
 
 
 class Search:
@@ -40,7 +47,8 @@ class Search:
         self._queue: list[int] = []
         self._depths = self._graph.depths
         self._graded = True  # whether each state occurs at one step only
-        self._within_limit = 0
+        self._plays_within_limit = 0
+        self._deepest = max(_DEPTH, request.max_states // _STATES_PER_STEP)
 
     def run(self, progress: Progress) -> Graph:
         graph = self._graph
@@ -103,19 +111,32 @@ class Search:
         found, most = len(self._queue), self._request.max_states
         limit = tightest(self._request.time_limit, self._reader.clock_limit)
         if limit and self._graded and self._depths[node] >= limit:
-            self._within_limit = self._within_limit or len(self._graph.rows)
-            if found > min(most, self._within_limit + _PATIENCE):
+            self._plays_within_limit = self._plays_within_limit or self._replayer.plays
+            if found > most or self._replayer.plays > self._plays_within_limit + _PATIENCE:
                 self._graph.cut_at = limit
                 return True
         if found > most:
-            variety = self._replayer.variety(self._queue)
-            widest = max(variety, key=lambda label: len(variety[label]), default=None)
-            cause = f" ({widest} takes {len(variety[widest]):,} values)" if widest else ""
-            raise ModelError(
-                f"it has more than max_states = {most:,} states{cause}; call discover() with a "
-                "larger max_states, or with state= naming the attributes that matter"
-            )
+            raise self._too_many(f"it has more than max_states = {most:,} states")
+        if self._depths[node] > self._deepest and not (limit and self._graded):
+            if self._seems_unbounded():
+                raise self._too_many(f"it still reaches new states after {self._deepest:,} steps")
+            self._deepest *= 2
         return False
+
+    def _seems_unbounded(self) -> bool:
+        """A long road that shows where it is has an end, and so has a count that is compared."""
+        seen = {self._replayer.nodes[node].observation for node in self._queue}
+        hidden = len(self._queue) > _STATES_PER_OBSERVATION * len(seen)
+        return (hidden or self._request.unbounded) and not self._roles.having(Role.COUNTER)
+
+    def _too_many(self, finding: str) -> ModelError:
+        variety = self._replayer.variety(self._queue)
+        widest = max(variety, key=lambda label: len(variety[label]), default=None)
+        cause = f" ({widest} takes {len(variety[widest]):,} values)" if widest else ""
+        return ModelError(
+            f"{finding}{cause}; call discover() with a larger max_states, or with state= naming "
+            "the attributes that matter"
+        )
 
     def _settle_time_limit(self) -> None:
         """Truncation that no clock accounts for must still come at one step for all."""

@@ -167,7 +167,7 @@ def converted(builtin: Callable[[Any], Any], shadow: Any) -> Any:
     value = shadow._value
     if type(shadow) is Count and builtin in (int, float):
         return Count(builtin(value), shadow._sources, shadow._reads, shadow._sign, shadow._offset)
-    if type(value) in NUMBERS or _is_container(value):
+    if type(value) in NUMBERS or (shadow._is_plain() if builtin is sum else _is_container(value)):
         return _apply(builtin, shadow)
     return builtin(read(shadow))
 

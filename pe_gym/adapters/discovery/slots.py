@@ -1,6 +1,8 @@
 """Finds every place where an env can keep something: attributes, globals and closures."""
 
+import dis
 import sys
+from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,6 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from pe_gym.adapters.discovery import containers
 from pe_gym.adapters.discovery.containers import ATOMS, MISSING, has_attributes, kind_of
@@ -175,14 +179,16 @@ class Inventory:
             self.functions.append(function)
             self._add_all(function, function.__name__)
             self._follow([function.__defaults__, function.__kwdefaults__], function.__name__)
-            self._add_globals(function.__globals__, _names_in(code))
+            self._add_globals(function.__globals__, *_names_in(code))
 
-    def _add_globals(self, scope: dict[str, Any], names: list[str], depth: int = 3) -> None:
+    def _add_globals(
+        self, scope: dict[str, Any], names: list[str], attributes: list[str], depth: int = 3
+    ) -> None:
         namespace = self._namespace(scope, scope.get("__name__", "globals"))
         for name in filter(_may_hold_state, filter(scope.__contains__, names)):
             value = scope[name]
             if type(value) is ModuleType and depth and not _is_library(value.__name__):
-                self._add_globals(vars(value), names, depth - 1)
+                self._add_globals(vars(value), attributes, attributes, depth - 1)
             if (id(scope), name) not in self._globals:
                 self._globals.add((id(scope), name))
                 self._add(namespace.slot(name))
@@ -193,7 +199,7 @@ def has_changed(item: Any, parts: list[Any]) -> bool:
     now = kind.read(item)
     if len(now) != len(parts):
         return True
-    if hasattr(item, "dtype") and type(parts[0]) is bytes:
+    if isinstance(item, np.ndarray | bytearray | array) and type(parts[0]) is bytes:
         return bool(now[0] != parts[0])
     return any(new is not old for new, old in zip(now, parts, strict=True))
 
@@ -225,6 +231,14 @@ def _is_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _LIBRARIES
 
 
-def _names_in(code: CodeType) -> list[str]:
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return [*code.co_names, *(name for nested in inner for name in _names_in(nested))]
+def _names_in(code: CodeType) -> tuple[list[str], list[str]]:
+    """Those that may be globals, then all. ``self.agent`` is no use of a global ``agent``."""
+    uses = [use for use in dis.get_instructions(code) if use.opcode in dis.hasname]
+    names = [use.argval for use in uses if not use.opname.endswith(("_ATTR", "_METHOD"))]
+    attributes = list(code.co_names)
+    for nested in code.co_consts:
+        if isinstance(nested, CodeType):
+            more_names, more_attributes = _names_in(nested)
+            names += more_names
+            attributes += more_attributes
+    return names, attributes
