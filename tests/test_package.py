@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+from gym_ids import TAXI
 
 import pe_gym as pe
 from pe_gym.compiling import Kernel
@@ -11,7 +12,8 @@ HEAVY = "{'numba', 'scipy', 'pygame', 'matplotlib'}"
 
 def test_a_small_evaluation_loads_no_heavy_library():
     program = (
-        "import sys, pe_gym; print(pe_gym.evaluate('FrozenLake-v1', 'uniform', gamma=0.99)); "
+        f"import sys, pe_gym; pe_gym.evaluate({TAXI!r}, 'uniform', gamma=0.99); "
+        "print(pe_gym.evaluate('FrozenLake-v1', 'uniform', gamma=0.99)); "
         f"print({HEAVY} & set(sys.modules))"
     )
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

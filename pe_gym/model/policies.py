@@ -120,6 +120,7 @@ def _from_answers(model: Model, policy: Any) -> Floats:
     keys = [model.distinct_observations[position] for position in asked]
     function = as_function(policy)
     if function is None:
+        _refuse_stray_keys(model, policy)
         answers = _look_up(policy, keys)
     else:
         shown = [native_observation(key, model.observation_space) for key in keys]
@@ -128,6 +129,18 @@ def _from_answers(model: Model, policy: Any) -> Floats:
     for position, key, answer in zip(asked, keys, answers, strict=True):
         rows[position] = _row(model, key, answer)
     return rows[model.observation_index]
+
+
+def _refuse_stray_keys(model: Model, policy: Mapping[Any, Any]) -> None:
+    """States numbered from 1, say, would otherwise shift the whole policy unseen."""
+    known = model.distinct_observations
+    if isinstance(known, range):
+        for key in map(observation_key, policy):
+            if key not in known:
+                raise PolicyError(
+                    f"the policy has the key {reprlib.repr(key)}; "
+                    f"observations are numbered {known[0]} to {known[-1]}"
+                )
 
 
 def _look_up(policy: Mapping[Any, Any], keys: list[Hashable]) -> list[Any]:

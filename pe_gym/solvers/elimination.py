@@ -50,9 +50,13 @@ def _factors(
 ) -> tuple[Ints, Ints, Floats, Floats] | None:
     n = chain.n_states
     room = min(n * n, n * steps_per_state + spare_steps) + n
-    factors = np.zeros(2 * n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n)
-    fits = _factor(*chain.moves, steps_per_state, spare_steps, *factors, np.empty(n), np.zeros(n))
-    return factors if fits else None
+    bounds, pivots = np.zeros(2 * n + 1, np.uint32), np.empty(n)
+    columns, shares = np.empty(room, np.uint32), np.empty(room)
+    factor = _factor.for_work(5 * len(chain.targets) + min(n * n, spare_steps) // 10)
+    budget, scratch = (steps_per_state, spare_steps), (np.empty(n), np.zeros(n))
+    if not factor(*chain.moves, *budget, bounds, columns, shares, pivots, *scratch):
+        return None
+    return bounds, columns[: bounds[-1]], shares[: bounds[-1]], pivots
 
 
 def eliminate_in_decimals(chain: Chain) -> tuple[Floats, float] | None:

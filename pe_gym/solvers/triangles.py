@@ -38,8 +38,17 @@ def triangles(moves: tuple[Ints, Ints, Floats, Floats], compensation: float) -> 
         for room in (len(moves[1]) + width * n + 1 for width in widths)
     )
     pivots, diagonal, onward = np.empty(n), np.empty(n), np.zeros(n)
-    sides: list[Any] = [*earlier, *later]
-    _split(*moves, compensation, *widths, *sides, pivots, diagonal, onward)
+    arguments: list[Any] = [
+        *moves,
+        compensation,
+        *widths,
+        *earlier,
+        *later,
+        pivots,
+        diagonal,
+        onward,
+    ]
+    _split(*arguments)
     return Triangles(earlier, later, pivots, diagonal)
 
 

@@ -65,6 +65,7 @@ def test_a_result_does_not_share_the_callers_array():
         (np.random.default_rng(0).random((16, 4)), r"greedy\(q\)"),
         (np.zeros((16, 4)), r"greedy\(q\)"),
         (np.full((16, 4), np.nan), "observation 0"),
+        (dict(enumerate(ACTIONS, 1)), "has the key 16"),
         ({0: 1}, "no entry for observation 1"),
         (lambda s: [1, 0], "2 numbers"),
         (lambda s: 1 // 0, "ZeroDivisionError"),
