@@ -59,4 +59,4 @@ def time_limit_of(env: Env) -> int | None:
 
 
 def tightest(*limits: int | None) -> int | None:
-    return min(filter(None, limits), default=None)
+    return min((int(limit) for limit in limits if limit is not None), default=None)

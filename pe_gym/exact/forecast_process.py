@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pe_gym.adapters.wrappers import tightest
 from pe_gym.arrays import Floats, Ints, Mask, owners
 from pe_gym.errors import PolicyError
 from pe_gym.exact.policies import resolve_policy, timed_actions
@@ -109,19 +110,15 @@ def process_of(model: Model, policy: Any, gamma: float | None, horizon: int | No
     asked = None if horizon is None else checked_horizon(horizon)
     policy = resolve_policy(model, policy, 1.0 if gamma is None else gamma)
     if not isinstance(policy, TimedPolicy):
-        steps = shortest(asked, model.time_limit)
+        steps = tightest(asked, model.time_limit)
         return Process(model, action_probabilities(model, policy), None, steps)
-    steps = shortest(len(policy) if asked is None else asked, model.time_limit)
+    steps = tightest(len(policy) if asked is None else asked, model.time_limit)
     if steps is not None and steps > len(policy):
         raise PolicyError(
             f"the policy covers {len(policy):,} steps, but episodes may last {steps:,}; "
             f"give a horizon of at most {len(policy):,}"
         )
     return Process(model, None, np.ascontiguousarray(timed_actions(model, policy)), steps)
-
-
-def shortest(*limits: int | None) -> int | None:
-    return min((int(limit) for limit in limits if limit is not None), default=None)
 
 
 def leading_to(moves: Outcomes, targets: Mask) -> Mask:

@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from pe_gym.adapters import as_model
+from pe_gym.adapters.wrappers import tightest
 from pe_gym.errors import ModelError
-from pe_gym.exact.forecast_process import shortest
 from pe_gym.model import Model
 from pe_gym.sampling.actors import Positions
 from pe_gym.sampling.rollouts import limit_of, spaces_of
@@ -42,7 +42,7 @@ def _fitted(claim: Model, world: Any) -> Model:
         own = as_model(world)
     except ModelError:
         claim.required_start("this env's own start cannot be read, so the comparison")
-        limit = shortest(claim.time_limit, limit_of(world))
+        limit = tightest(claim.time_limit, limit_of(world))
         return claim.replace(first_action=first_action, time_limit=limit)
 
     details: dict[str, Any] = {"action_names": claim.action_names or own.action_names}
@@ -55,5 +55,5 @@ def _fitted(claim: Model, world: Any) -> Model:
         if positions.others:
             raise ModelError(f"the env can start at {positions.others[0]!r}, which the model lacks")
         details["start"] = np.bincount(places, start[states], claim.n_states)
-    limit = shortest(claim.time_limit, own.time_limit)
+    limit = tightest(claim.time_limit, own.time_limit)
     return claim.replace(first_action=first_action, time_limit=limit, **details)

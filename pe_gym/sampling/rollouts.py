@@ -8,9 +8,10 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from pe_gym.adapters import as_model, make_env, time_limit_of
+from pe_gym.adapters.wrappers import tightest
 from pe_gym.errors import ConvergenceError, ModelError, PolicyError
 from pe_gym.exact.forecast_flows import flows_of
-from pe_gym.exact.forecast_process import Process, process_of, shortest
+from pe_gym.exact.forecast_process import Process, process_of
 from pe_gym.exact.policies import resolve_policy
 from pe_gym.limits import MAX_EPISODES, MAX_HORIZON, checked_count, checked_gamma
 from pe_gym.model import Model, TimedPolicy
@@ -156,13 +157,13 @@ def _without_model(
     seen, actions = spaces_of(env)
     policy = resolve_policy(blank_model([0], None, actions), policy, 1.0)  # unwraps a solution
     positions = Positions(numbered(seen))
-    horizon = shortest(horizon, len(policy) if isinstance(policy, TimedPolicy) else None)
+    horizon = tightest(horizon, len(policy) if isinstance(policy, TimedPolicy) else None)
     record = Recording(positions, episodes, 1.0 if gamma is None else gamma, keep_steps)
     act = direct_actor(policy, positions, seen, actions)
     _player(env)(env, act, record, episodes, horizon, seed)
 
     name = env.spec.id if env.spec else type(env.unwrapped).__name__
-    details = (int(actions.start), shortest(horizon, limit_of(env)), gamma, seed, name)
+    details = (int(actions.start), tightest(horizon, limit_of(env)), gamma, seed, name)
     return Episodes(record, None, (seen, actions), policy, *details)
 
 

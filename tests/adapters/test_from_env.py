@@ -199,6 +199,25 @@ def test_an_unfamiliar_table_is_used_only_if_step_follows_it():
         pe.from_env(Walk(lambda env: env.np_random.normal(), P=table))
 
 
+def test_a_one_way_table_far_longer_than_its_time_limit_is_read_whole():
+    class Road(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(6001), gym.spaces.Discrete(1)
+
+        def __init__(self):
+            self.P = [[[(1.0, min(cell + 1, 6000), -1, cell >= 5999)]] for cell in range(6001)]
+
+        def reset(self, *, seed=None, options=None):
+            self.cell = 0
+            return 0, {}
+
+        def step(self, action):
+            [(_, self.cell, reward, done)] = self.P[self.cell][action]
+            return self.cell, reward, done, False, {}
+
+    result = pe.evaluate(wrappers.TimeLimit(Road(), 10), "uniform", gamma=1)
+    assert (result.start_value, result.time_limited_value, result.model.notes) == (-6000, -10, ())
+
+
 def test_fickle_taxi():
     plain = pe.solve(TAXI, gamma=0.99).optimal_actions.argmax(axis=1)
     fickle = made(TAXI, fickle_passenger=True)

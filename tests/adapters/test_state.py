@@ -238,6 +238,15 @@ def test_a_capped_count_is_finite_and_outlives_the_time_limit():
         assert (rewards_along(model, [0] * 7), model.notes) == ([-1, -2, -3, -3, -3, -3, -3], ())
 
 
+def test_a_count_may_grow_by_a_truth_value():
+    def after(env):
+        env.bumps += env.cell == 0
+        return env.bumps > 2
+
+    model = discover(Walk(after, setting(bumps=lambda _: 0)))
+    assert rewards_along(model, [0, 1, 0, 0, 0]) == [0, 0, 0, 1, 1]
+
+
 def test_a_step_count_inside_an_object_adds_no_states():
     def after(env):
         env.record.steps += 1

@@ -47,8 +47,7 @@ def read_model(
     try:
         actions = _actions_of(env)
         seen = getattr(env, "observation_space", None)
-        unbounded = isinstance(seen, spaces.Box) and not seen.is_bounded()
-        request = Request(offered or (lambda _: actions), tightest(*limits), max_states, unbounded)
+        request = Request(offered or (lambda _: actions), tightest(*limits), max_states, seen)
         read = partial(_read_guarded, env, layers[0], named, reset_options)
         try:
             return read(request)

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any
+
+from gymnasium import spaces
 
 from pe_gym.adapters.discovery.branches import Brancher
 from pe_gym.adapters.discovery.chooser import Plan
@@ -31,8 +34,7 @@ class Request:
     time_limit: int | None
     """Of the wrappers that are not replayed."""
     max_states: int
-    unbounded: bool
-    """Whether the observation space has no end."""
+    observation_space: spaces.Space[Any] | None
     masks: Masks | None = None
 
 
@@ -112,7 +114,11 @@ class Search:
         limit = tightest(self._request.time_limit, self._reader.clock_limit)
         if limit and self._graded and self._depths[node] >= limit:
             self._plays_within_limit = self._plays_within_limit or self._replayer.plays
-            if found > most or self._replayer.plays > self._plays_within_limit + _PATIENCE:
+            tired = self._replayer.plays > self._plays_within_limit + _PATIENCE
+            # Numbered observations run out in the end, unless they hide a count.
+            space = self._request.observation_space
+            numbered = isinstance(space, spaces.Discrete) and found <= 2 * space.n
+            if found > most or (tired and not numbered):
                 self._graph.cut_at = limit
                 return True
         if found > most:
@@ -127,7 +133,9 @@ class Search:
         """A long road that shows where it is has an end, and so has a count that is compared."""
         seen = {self._replayer.nodes[node].observation for node in self._queue}
         hidden = len(self._queue) > _STATES_PER_OBSERVATION * len(seen)
-        return (hidden or self._request.unbounded) and not self._roles.having(Role.COUNTER)
+        space = self._request.observation_space
+        unbounded = isinstance(space, spaces.Box) and not space.is_bounded()
+        return (hidden or unbounded) and not self._roles.having(Role.COUNTER)
 
     def _too_many(self, finding: str) -> ModelError:
         variety = self._replayer.variety(self._queue)

@@ -108,7 +108,7 @@ class Count(Shadow):
         object.__setattr__(self, "_offset", offset)
 
     def __add__(self, other: Any) -> Any:
-        if not is_whole(other):
+        if not (is_whole(other) or type(other) in (bool, np.bool_)):  # as in hits += cell == trap
             return _apply(operator.add, self, other)
         offset = self._offset + int(other)
         return Count(self._value + other, self._sources, self._reads, self._sign, offset)
