@@ -145,7 +145,9 @@ class _Search:
             def mixture(share: float, rule: Floats = rule, greedy: Floats = greedy) -> Evaluation:
                 return self._evaluate((1 - share) * rule + share * greedy)
 
-            found = minimize_scalar(lambda x: min(-_score(mixture(x)), 1e100), bounds=(0, 1))
+            found = minimize_scalar(
+                lambda x: np.clip(-_score(mixture(x)), -1e100, 1e100), bounds=(0, 1)
+            )
             if not _better(result := mixture(float(found.x)), best):
                 break
             best = result

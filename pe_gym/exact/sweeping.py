@@ -108,6 +108,8 @@ class SweepRun:
         ceiling = self._accuracy.allowed(sweeper.size + growth) / self._time / max(gamma, 1e-300)
         floor = sweeper.rounding(sweeper.size + growth)
         sweeper.run(most, self._theta or 1.01 * max(ceiling, floor))
+        if sweeper.size < 1e-280 and not sweeper.chain.magnitudes.any():
+            sweeper.values[:] = sweeper.size = sweeper.delta = 0  # all that is left of `initial`
         # After a sweep of either kind, no residual exceeds γΔ.
         rounding = sweeper.rounding(sweeper.size + sweeper.delta)
         residual = gamma * sweeper.delta + rounding

@@ -34,7 +34,7 @@ def plan_backward(model: Model, gamma: float, horizon: int, merit: Merit | None 
     rows: Ints = mdp.rows[:-1]
     timing = mdp.paying(np.full(len(tied), -1.0)) if gamma == 1 and merit is None else None
     peak = conceded = 0.0
-    with Progress("backward induction", horizon) as progress:
+    with Progress("backward induction", horizon) as progress, np.errstate(all="ignore"):
         for step in reversed(range(horizon)):
             q = action_values(mdp, gamma, values)
             tied = _ties(

@@ -243,7 +243,7 @@ class Model:
     def _adopt(self, outcomes: Outcomes) -> None:
         self.outcomes = outcomes
         self.largest_reward = float(max(outcomes.rewards.max(), -outcomes.rewards.min()))
-        paid = outcomes.probabilities * outcomes.rewards
+        paid = _products(outcomes.probabilities, outcomes.rewards)
         shape = (self.n_states, self.n_actions)
         self.expected_rewards = read_only(
             reduce_rows(np.add, paid, outcomes.offsets).reshape(shape)
@@ -281,6 +281,16 @@ _DETAILS = (
     "name",
     "notes",
 )
+
+
+def _products(probabilities: Floats, rewards: Floats) -> Floats:
+    """p·r, never rounded to zero: at γ = 1 the least gain in a loop is infinite."""
+    try:
+        with np.errstate(under="raise"):
+            return probabilities * rewards
+    except FloatingPointError:
+        paid: Floats = np.sign(rewards) * np.maximum(np.abs(probabilities * rewards), 2.0**-1060)
+        return paid
 
 
 def _start_distribution(start: Any, n_states: int) -> Floats | None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, Mask
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask
 from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.mdp import Mdp
 
@@ -154,7 +154,7 @@ def advantages(
     ceiling = hopeless + mdp.future_ceiling(gamma, values)
     gains, tied = np.empty(len(mdp.rewards)), np.empty(len(mdp.rewards), bool)
     first_tied = np.empty(mdp.n_states, np.int32)
-    arguments = *mdp.arrays, mdp.magnitudes, mdp.rounding, gamma, ceiling, *margin, values
+    arguments = *mdp.arrays, mdp.magnitudes, gamma, ceiling, *margin, values
     parts = _advantages.spread(mdp.n_states, *arguments, gains, tied, first_tied)
     most_gain, most_loss = (max(column) for column in zip(*parts, strict=True))
     return Advantages(gains, tied, first_tied, most_gain, most_loss)
@@ -171,7 +171,6 @@ def _advantages(
     done: Mask,
     rewards: Floats,
     magnitudes: Floats,
-    rounding: float,
     gamma: float,
     ceiling: float,
     absolute: float,
@@ -188,6 +187,7 @@ def _advantages(
         best, blur = -np.inf, 0.0
         for row in range(rows[s], rows[s + 1]):
             total, terms = rewards[row], magnitudes[row]
+            rounding = (5.0 * (offsets[row + 1] - offsets[row]) + 10) * EPSILON
             if total + rounding * terms + ceiling < own:
                 gains[row] = -np.inf
                 continue

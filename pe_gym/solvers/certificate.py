@@ -16,7 +16,8 @@ from pe_gym.solvers.method import largest
 ROUND_UP = 1 + 2.0**-30
 """Covers the rounding in a bound's own arithmetic."""
 
-_UNDERFLOW = 2.0**-1040
+UNDERFLOW = 2.0**-1040
+"""Covers, in a residual, the terms too small to keep their relative accuracy."""
 
 
 class Ledger:
@@ -30,7 +31,8 @@ class Ledger:
         self.chain = chain
         self.values = np.zeros(chain.n_states)
         self.residual = chain.rewards
-        self.slack = chain.rounding * chain.magnitudes
+        uneven = chain.uneven_rounding
+        self.slack = (uneven if len(uneven) else chain.rounding) * chain.magnitudes
         self.size = 0.0
         self.miss, self.blur = largest(self.residual), float(self.slack.max())
         self.summing_error = 0.0
@@ -42,6 +44,7 @@ class Ledger:
             len(step),
             *self.chain.moves,
             self.chain.rounding,
+            self.chain.uneven_rounding,
             step,
             *before,
             residual,
@@ -65,7 +68,7 @@ class Ledger:
 
     def bound_by_time(self, longest_time: float) -> float:
         """With ``w`` the expected discounted time to the end, times the largest residual."""
-        return self._total((self.miss + self.blur + _UNDERFLOW) * longest_time)
+        return self._total((self.miss + self.blur + UNDERFLOW) * longest_time)
 
     def bound_by_own_values(self) -> float:
         """Where all rewards share a sign, changing each by a fraction changes v by no more."""
@@ -77,7 +80,7 @@ class Ledger:
 
     def bound_by_weights(self, weights: "Ledger") -> float:
         """With ``w`` a multiple of ``weights``, a rough solution for some positive rewards."""
-        return self._total(weights.dominating(self.worst + _UNDERFLOW))
+        return self._total(weights.dominating(self.worst + UNDERFLOW))
 
     def dominating(self, rewards: Floats | float) -> float:
         """An upper bound on the values that this chain has under other positive ``rewards``."""
@@ -104,6 +107,7 @@ def _subtract(
     chances: Floats,
     leak: Floats,
     rounding: float,
+    uneven: Floats,
     step: Floats,
     residual: Floats,
     slack: Floats,
@@ -120,7 +124,10 @@ def _subtract(
             term = chances[entry] * (step[targets[entry]] - own)
             total += term
             terms += abs(term)
-        new_residual[s], new_slack[s] = total, slack[s] + rounding * terms
+        new_residual[s], new_slack[s] = (
+            total,
+            slack[s] + (uneven[s] if len(uneven) else rounding) * terms,
+        )
         new_values[s] = values[s] + own
         miss, blur = max(miss, abs(total)), max(blur, new_slack[s])
         size = max(size, abs(new_values[s]))

@@ -29,6 +29,7 @@ class Chain(NamedTuple):
     rewards: Floats
     magnitudes: Floats
     rounding: float
+    uneven_rounding: Floats = np.empty(0)
 
     @property
     def n_states(self) -> int:
@@ -57,6 +58,7 @@ class Chain(NamedTuple):
             np.where(states, 0.0, self.rewards),
             np.where(states, 0.0, self.magnitudes),
             self.rounding,
+            self.uneven_rounding,
         )
 
 
@@ -99,7 +101,15 @@ def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:
             offsets[first + 1 : last + 1] -= np.uint32(begin - size)
         size += end - begin
     return Chain(
-        offsets, targets[:size], chances[:size], leak, stay, rewards, magnitudes, mdp.rounding
+        offsets,
+        targets[:size],
+        chances[:size],
+        leak,
+        stay,
+        rewards,
+        magnitudes,
+        mdp.rounding,
+        mdp.uneven_rounding,
     )
 
 

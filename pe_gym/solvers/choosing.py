@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.direct import sparse_lu
 from pe_gym.solvers.elimination import elimination
-from pe_gym.solvers.mdp import SMALL
+from pe_gym.solvers.mdp import SMALL, scatters
 from pe_gym.solvers.method import Method
 
 _SMALL_STEPS = 1_000_000
@@ -33,17 +33,20 @@ def automatic_methods(chain: Chain) -> Iterator[Method | None]:
     yield elimination(chain, _BANDED_STEPS, 1000)
     yield single_pass(chain)
     yield shifted_sweeps(chain)
+    local = not scatters(chain.offsets, chain.targets)
     diffusive = chain.leak.mean() < _QUICK_LEAK and reversibility(chain) > 0.99
     if not diffusive:
-        yield incomplete_lu(chain, patience=64)
-    yield (hierarchy := multigrid(chain))
-    if diffusive:
-        yield incomplete_lu(chain, patience=64)
+        yield incomplete_lu(chain, 64, compensated=local)
+    yield (hierarchy := multigrid(chain, thinning=True))
     # Where merging states does not thin the moves, factors would fill in.
-    factorable = hierarchy is not None or chain.n_states <= _LU_ALWAYS_FITS
+    factorable = hierarchy is not None
     del hierarchy
+    if diffusive:
+        yield incomplete_lu(chain, 64, compensated=local)
     if factorable:
         yield sparse_lu(chain)
-    yield incomplete_lu(chain, patience=2000)
-    if not factorable and len(chain.targets) <= 3 * chain.n_states:  # close to a tree
+    yield incomplete_lu(chain, 2000, compensated=False)
+    if not factorable:  # dense clusters that seldom meet
+        yield multigrid(chain, thinning=False)
+    if not factorable and chain.n_states <= _LU_ALWAYS_FITS:
         yield sparse_lu(chain)

@@ -14,7 +14,13 @@ from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph import acyclic_order
 from pe_gym.solvers.mdp import SMALL, Mdp
 from pe_gym.solvers.method import Goal
-from pe_gym.solvers.policy_iteration import Resolution, Step, policy_iteration, sweep_both_ways
+from pe_gym.solvers.policy_iteration import (
+    Resolution,
+    Step,
+    policy_iteration,
+    sweep_both_ways,
+    sweep_order,
+)
 from pe_gym.solvers.two_array import shifted_sweeps
 
 _OPENING_SWEEPS = 6
@@ -51,8 +57,9 @@ def _in_order(
 def _by_sweeps(mdp: Mdp, gamma: float, values: Floats, policy: Ints) -> Iterator[Change]:
     """Where moves are certain, a few sweeps find the shortest paths."""
     certain = len(mdp.done) == len(mdp.rewards)
+    order = sweep_order(mdp)
     for turn in range(_OPENING_SWEEPS if certain else 1):
-        yield sweep_both_ways(mdp, gamma, values, policy, guessing=turn == 0)
+        yield sweep_both_ways(mdp, gamma, values, policy, order, guessing=turn == 0)
 
 
 def _by_shifts(

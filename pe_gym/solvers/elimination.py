@@ -13,6 +13,7 @@ import numpy as np
 
 from pe_gym.arrays import EPSILON, Floats, Ints
 from pe_gym.compiling import Kernel
+from pe_gym.solvers.certificate import UNDERFLOW
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.direct import off_diagonal
 from pe_gym.solvers.method import Goal, Method
@@ -67,12 +68,16 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, float] | None:
     order = _narrow_order(chain)
     moves = off_diagonal(chain)[order][:, order]
     factors = [0] * (2 * n + 1), _Growing(), _Growing(), [0] * n
+    magnitudes = chain.magnitudes + UNDERFLOW / EPSILON * (chain.magnitudes > 0)
     with decimal.localcontext(_DECIMALS):
         system = moves.indptr.tolist(), moves.indices.tolist(), _decimals(moves.data)
         leak = _decimals(chain.leak[order])
         if not _factor.function(*system, leak, 0, _DECIMAL_STEPS, *factors, [0] * n, [0] * n):
             return None
-        values, sizes = _decimals(chain.rewards[order]), _decimals(chain.magnitudes[order])
+        values, sizes = (
+            _decimals(chain.rewards[order]),
+            _decimals(magnitudes[order]),
+        )
         _substitute.function(*factors, values)
         _substitute.function(*factors, sizes)
     # By the matrix-tree theorem each value is a ratio of sums of products that take one factor

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pe_gym.arrays import Ints, Mask
+from pe_gym.arrays import Ints, Mask, offsets_of
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.mdp import unsigned
@@ -18,6 +18,13 @@ def acyclic_order(offsets: Ints, targets: Ints) -> Ints | None:
     """The states with successors first, or None as soon as two states form a cycle."""
     _, order, finished = _search(offsets, targets, stop_at_cycle=True)
     return order if finished else None
+
+
+def joined(n_states: int, sources: Ints, targets: Ints) -> Ints:
+    """A label for each set of states that these links connect, in either direction."""
+    ends = np.concatenate([sources, targets]).astype(np.int32)
+    others = np.concatenate([targets, sources])[np.argsort(ends, kind="stable")]
+    return _search(offsets_of(np.bincount(ends, minlength=n_states)), others, False)[0]
 
 
 def _search(offsets: Ints, targets: Ints, stop_at_cycle: bool) -> tuple[Ints, Ints, bool]:

@@ -16,8 +16,9 @@ from pe_gym.solvers.triangles import triangles
 _COMPENSATION = 0.9999  # all of it would let a pivot reach zero
 
 
-def incomplete_lu(chain: Chain, patience: int) -> Method:
-    earlier, later, pivots, diagonal = triangles(chain.moves, _COMPENSATION)
+def incomplete_lu(chain: Chain, patience: int, compensated: bool) -> Method:
+    """Compensating for dropped fill is several times faster on maps, and unstable elsewhere."""
+    earlier, later, pivots, diagonal = triangles(chain.moves, _COMPENSATION * compensated)
     scratch = np.empty(chain.n_states)
 
     def product(given: Floats, lifted: Floats, image: Floats) -> tuple[float, float, float]:

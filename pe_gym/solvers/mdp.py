@@ -70,8 +70,19 @@ class Mdp:
     @cached_property
     def rounding(self) -> float:
         """Bounds the relative error of any term of a backup, normalising the rows included."""
-        actions, state = int(np.diff(self.rows).max()), int(np.diff(self.state_offsets).max())
-        return (4 * self.longest_row + 2 * state + 4 * actions + 8) * EPSILON
+        return float(self._roundings().max())
+
+    @cached_property
+    def uneven_rounding(self) -> Floats:
+        """The same for each state, if a few wide rows would spoil it for all; else empty."""
+        typical = 10 * len(self.done) / self.n_states + 8
+        return self._roundings() if self.rounding > 4 * typical * EPSILON else np.empty(0)
+
+    def _roundings(self) -> Floats:
+        widest = np.maximum.reduceat(np.diff(self.offsets), self.rows[:-1].view(np.int32))
+        terms = 4.0 * widest + 2.0 * np.diff(self.state_offsets) + 4.0 * np.diff(self.rows) + 8
+        roundings: Floats = terms * EPSILON
+        return roundings
 
     @cached_property
     def longest_row(self) -> int:

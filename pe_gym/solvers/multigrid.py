@@ -20,10 +20,10 @@ _LEAST_SHRINKING = 0.6
 _PATIENCE = 100
 
 
-def multigrid(chain: Chain) -> Method | None:
-    """None if merging states does not thin out the moves, as in a random graph."""
+def multigrid(chain: Chain, thinning: bool) -> Method | None:
+    """With ``thinning``, None unless merging states also thins out the moves, as on a map."""
     weighted, weights = weighted_by_traffic(chain)
-    top = _level(weighted)
+    top = _level(weighted, thinning)
     if top is None:
         return None
     scale = weights / top.parts.pivots
@@ -34,11 +34,14 @@ def multigrid(chain: Chain) -> Method | None:
     return Method("multigrid", solve, patient=False)
 
 
-def _level(chain: Chain) -> "_Level | None":
+def _level(chain: Chain, thinning: bool) -> "_Level | None":
     coarse, group = coarsened(chain)
-    if not coarse.n_states or len(coarse.targets) > _LEAST_SHRINKING * len(chain.targets):
+    before, after = (len(c.targets) if thinning else c.n_states for c in (chain, coarse))
+    if not coarse.n_states or after > _LEAST_SHRINKING * before:
         return None
-    below: _Level | Method | None = _level(coarse) if coarse.n_states > _COARSEST else None
+    below: _Level | Method | None = (
+        _level(coarse, thinning) if coarse.n_states > _COARSEST else None
+    )
     if below is None and coarse.n_states <= max(20 * _COARSEST, chain.n_states // 8):
         below = elimination(coarse, 0, 2_000_000) or sparse_lu(coarse)
     return below and _Level(chain, group, coarse, below)

@@ -4,10 +4,13 @@ If ``u`` satisfies ``u ≥ r + γPu`` for every action, no policy earns more tha
 ``u = v + d``, the correction ``d`` solves the same MDP with the advantages of ``v`` as rewards.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, reduce_rows
-from pe_gym.solvers.backup import Margin, advantages
+from pe_gym.arrays import EPSILON, Floats, Ints
+from pe_gym.solvers import graph
+from pe_gym.solvers.backup import Margin, advantages, improve
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.linear import Accuracy, solve_chain
 from pe_gym.solvers.mdp import Mdp
@@ -18,56 +21,95 @@ from pe_gym.solvers.policy_iteration import (
     Resolution,
     Step,
     last,
+    made_to_end,
     policy_iteration,
 )
 from pe_gym.solvers.reach import Reach, ending_policy
-from pe_gym.solvers.undiscounted import merged_states
+from pe_gym.solvers.undiscounted import merged_states, reduced
 
 # Headroom lures policies into dawdling, so little is tried first.
 _HEADROOMS = (1e-8, 1e-3)
+_FLATNESS = (1e-11, 1e-9)
 
 
-def correction(
-    mdp: Mdp, gamma: float, values: Floats, policy: Ints, allowed: float
-) -> tuple[Floats, Ints] | None:
-    """``d`` with v* ≤ values + d, and a policy at least as good as the one given, if proven."""
+def ceiling(mdp: Mdp, gamma: float, step: Step, accuracy: Accuracy) -> tuple[Floats, Ints]:
+    """Values that v* cannot exceed, and a policy at least as good as the step's."""
+    lowest, policy = np.full(mdp.n_states, np.inf), step.policy
+    allowed = accuracy.allowed(largest(step.values))
+    for found, better in _ceilings(mdp, gamma, step, accuracy):
+        np.minimum(lowest, found + 2 * EPSILON * np.abs(found), out=lowest)
+        policy = policy if better is None else better
+        if (lowest - step.values).max() <= allowed / 2:
+            break
+    return lowest, policy
+
+
+def _ceilings(
+    mdp: Mdp, gamma: float, step: Step, accuracy: Accuracy
+) -> Iterator[tuple[Floats, Ints | None]]:
+    for flatness in _FLATNESS if gamma == 1 else ():
+        for found in _with_plateaus_merged(mdp, step.values, flatness):
+            yield found, None
+    yield from _corrected(mdp, gamma, step.values, step.policy)
+    for found in _clear_winner(mdp, gamma, step.policy, accuracy):
+        yield found, None
+
+
+def _corrected(
+    mdp: Mdp, gamma: float, values: Floats, policy: Ints
+) -> Iterator[tuple[Floats, Ints | None]]:
     found = advantages(mdp, gamma, values, Margin(0.0))
     if found.most_gain <= 0:
-        return np.zeros_like(values), policy
-    shifted, group, start = mdp.paying(found.gains), None, policy
+        yield values, None
+        return
+    shifted, group = mdp.paying(found.gains), None
     if gamma == 1:
-        # Near the most that any policy could earn, so little is left to lose that policies can
-        # dawdle for an astronomical time. That ceiling is then the better bound.
-        room = _constant_ceiling(mdp) - values
-        capped = room <= allowed / 4
-        free = ~capped[mdp.owner]
         # Rounded up, a loop that balances would seem to gain. Its states share one correction.
-        tight = found.gains >= -TIE * largest(values) - 1e-300
-        labels, even = Reach(mdp).end_components(tight & free)
-        if even.any() or capped.any():
+        labels, even = Reach(mdp).end_components(found.gains >= -TIE * largest(values) - 1e-300)
+        if even.any():
             group = merged_states(labels, mdp.any_row(even))
-            stop = np.full(int(group.max()) + 1, np.nan)
-            stop[group[capped]] = room[capped]
-            shifted, _ = shifted.regrouped(free & ~even, group, stop)
-            start = ending_policy(shifted)
-    proof = None
+            shifted, _ = shifted.regrouped(~even, group, np.full(int(group.max()) + 1, np.nan))
+            policy = ending_policy(shifted)
     for share in _HEADROOMS:
-        step = _dominating(shifted, gamma, start, share * found.most_gain)
-        if step is not None:
-            proof = (step.values, step.policy) if group is None else (step.values[group], policy)
-            if step.values.max() <= allowed / 2:
-                break
-    return proof
+        if step := _dominating(shifted, gamma, policy, share * found.most_gain):
+            yield (
+                (values + step.values, step.policy)
+                if group is None
+                else (values + step.values[group], None)
+            )
 
 
-def _constant_ceiling(mdp: Mdp) -> float:
-    """If only rows that may end can pay, no total exceeds the best reward per chance of ending."""
-    most = mdp.rewards + mdp.rounding * mdp.magnitudes
-    if (most[~mdp.may_end] > 0).any():
-        return np.inf
-    ending = reduce_rows(np.add, mdp.probabilities * mdp.done, mdp.offsets)
-    ceiling = float((most[mdp.may_end] / ending[mdp.may_end]).max())
-    return ceiling + 2 * mdp.rounding * abs(ceiling)
+def _with_plateaus_merged(mdp: Mdp, values: Floats, flatness: float) -> Iterator[Floats]:
+    """Where values are flat, policies can dawdle for an astronomical time, and rounding adds up.
+
+    Merging such states lets a policy jump among them for free, which can only raise v*.
+    """
+    counts = np.diff(mdp.offsets)
+    sources = np.repeat(mdp.owner, counts)
+    level = np.abs(values[mdp.successors] - values[sources]) <= flatness * np.abs(values[sources])
+    free = (mdp.magnitudes == 0) & ~mdp.any_outcome(mdp.done | ~level)
+    if not free.any():
+        return
+    links = np.repeat(free, counts)
+    labels = graph.joined(mdp.n_states, sources[links], mdp.successors[links])
+    group = merged_states(labels, np.ones(mdp.n_states, bool))
+    merged, _ = mdp.regrouped(~free, group, np.full(int(group.max()) + 1, np.nan))
+    reduction = reduced(merged)
+    if (reduction.totals != 0).any():
+        return
+    core, group = reduction.core, reduction.group[group]
+    guess = np.empty(core.n_states)
+    guess[group] = values
+    fallback = ending_policy(core)
+    policy = fallback.copy()
+    improve(core, 1.0, guess, guess.copy(), policy, Margin(0.0, TIE))
+    made_to_end(core, 1.0, policy, fallback)
+    try:
+        step, _ = last(policy_iteration(core, 1.0, Resolution(overall=TIE), policy))
+    except EndlessGain:
+        return
+    for found, _ in _corrected(core, 1.0, step.values, step.policy):
+        yield found[group]
 
 
 def _dominating(mdp: Mdp, gamma: float, policy: Ints, headroom: float) -> Step | None:
@@ -81,15 +123,16 @@ def _dominating(mdp: Mdp, gamma: float, policy: Ints, headroom: float) -> Step |
     return step if checked.most_gain <= 0 and np.isfinite(step.values).all() else None
 
 
-def clear_winner(
-    mdp: Mdp, gamma: float, values: Floats, policy: Ints, accuracy: Accuracy
-) -> Floats | None:
-    """The correction if every other action is provably worse, however long episodes are."""
+def _clear_winner(mdp: Mdp, gamma: float, policy: Ints, accuracy: Accuracy) -> Iterator[Floats]:
+    """If every other action is provably worse, v* is the policy's value, however long it lasts."""
     answer = solve_chain(chain_of(mdp, policy, gamma), accuracy._replace(tol=accuracy.tol / 4))
     gains = advantages(mdp, gamma, answer.values, Margin(0.0)).gains
-    rivals = gains + 2 * answer.error_bound >= 0
+    rivals = ~(gains + 2 * answer.error_bound < 0)
     rivals[policy] = False
     idle_end = ~mdp.any_outcome(~mdp.done) & (mdp.magnitudes == 0)
-    if (rivals & ~(idle_end & idle_end[policy][mdp.owner])).any():
-        return None
-    return answer.values - values + answer.error_bound
+    rivals &= ~(idle_end & idle_end[policy][mdp.owner])
+    if gamma == 1:  # staying put at a cost is worse by just that cost
+        moving = mdp.done | (mdp.successors != np.repeat(mdp.owner, np.diff(mdp.offsets)))
+        rivals &= mdp.any_outcome(moving)
+    if not rivals.any():
+        yield answer.values + answer.error_bound

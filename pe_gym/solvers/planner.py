@@ -102,27 +102,14 @@ class Planner:
         margin = self._resolution.margin(size)
         if reduction:
             mdp = mdp.paying(np.where(reduction.safe, mdp.rewards, -1e300), mdp.magnitudes)
-        found = advantages(
-            mdp,
-            self.gamma,
-            values,
-            margin,
-            10 * (margin.absolute + self.accuracy.allowed(size)) + 1e-9 * size,
-        )
+        hopeless = 10 * (margin.absolute + self.accuracy.allowed(size)) + 1e-9 * size
+        found = advantages(mdp, self.gamma, values, margin, hopeless)
         if not reduction:
             bound = (found.most_gain + found.most_loss) / (1 - self.gamma) * ROUND_UP
             if bound <= self.accuracy.allowed(size):
                 return Plan(values, found.first_tied, found.tied, bound)
 
-        corrected = optimality.correction(
-            self.core, self.gamma, step.values, step.policy, self.accuracy.allowed(size)
-        )
-        excess, best_policy = corrected or (None, step.policy)
-        if excess is None:
-            excess = optimality.clear_winner(
-                self.core, self.gamma, step.values, step.policy, self.accuracy
-            )
-        ceiling = np.full_like(step.values, np.inf) if excess is None else step.values + excess
+        ceiling, best_policy = optimality.ceiling(self.core, self.gamma, step, self.accuracy)
         if reduction:
             ceiling = reduction.lifted(ceiling)
             tied = (found.tied & reduction.safe) | reduction.idle

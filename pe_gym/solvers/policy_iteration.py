@@ -15,6 +15,7 @@ from pe_gym.solvers.linear import Accuracy, Ladder, solve_chain
 from pe_gym.solvers.loops import settle_loops
 from pe_gym.solvers.mdp import SMALL, Mdp
 from pe_gym.solvers.method import Goal, largest
+from pe_gym.solvers.reach import Reach
 
 TIE = 1e-12
 """The finest difference in q, as a fraction, that counts as more than a tie."""
@@ -23,6 +24,7 @@ _ROUGHNESS = 0.03
 _ROUGH_GAMMA = 1 - 1e-5
 _ROUGH_ROUNDS = 60
 _STALE_ROUNDS = 50
+_SCATTERED_ROUNDS = 8
 
 
 class Resolution(NamedTuple):
@@ -78,6 +80,7 @@ def policy_iteration(
     # Over long episodes a small residual is a large error, which sends improvement astray.
     rough = eager and mdp.n_states > SMALL and gamma <= _ROUGH_GAMMA
     seen, stale, best, rounds = set(), 0, -np.inf, 0
+    order: Ints | None = None
     while True:
         rounds += 1
         rough = rough and rounds < _ROUGH_ROUNDS
@@ -98,22 +101,38 @@ def policy_iteration(
             best = max(best, total)
         if eager:
             values = ahead
-            if not mdp.scatters:
-                sweep_both_ways(mdp, gamma, values, better)
+            # Scattered moves usually settle in a few rounds. If not, the numbering hides a map.
+            if order is None and (not mdp.scatters or rounds == _SCATTERED_ROUNDS):
+                order = sweep_order(mdp)
+            if order is not None:
+                guessing = mdp.scatters and rounds == _SCATTERED_ROUNDS and gamma < 1
+                sweep_both_ways(mdp, gamma, values, better, order, guessing)
         chain = made_to_end(mdp, gamma, better, policy, watch_gains=True)
         if exact and np.array_equal(better, policy):
             return
         policy = better
 
 
+def sweep_order(mdp: Mdp) -> Ints:
+    """Last state first; or where numbers mean nothing, outwards from the best rewards and ends."""
+    if not mdp.scatters:
+        return np.arange(mdp.n_states - 1, -1, -1, dtype=np.int32)
+    best, everything = (
+        mdp.any_row(mdp.rewards == mdp.rewards.max()),
+        np.ones(len(mdp.rewards), bool),
+    )
+    steps = Reach(mdp).distances(everything, best, or_end=True)
+    return np.argsort(steps, kind="stable").astype(np.int32)
+
+
 def sweep_both_ways(
-    mdp: Mdp, gamma: float, values: Floats, policy: Ints, guessing: bool = False
+    mdp: Mdp, gamma: float, values: Floats, policy: Ints, order: Ints, guessing: bool
 ) -> Change:
-    # Differences far too small to matter still show which way is better.
-    margin = Margin(0.0, 1e-14)
-    backward = np.arange(mdp.n_states - 1, -1, -1, dtype=np.int32)
-    improve(mdp, gamma, values, values, policy, margin, backward, imitate=guessing)
-    return improve(mdp, gamma, values, values, policy, margin, imitate=guessing)
+    # Differences far too small to matter still show which way is better. But where nothing is
+    # discounted, following mere noise leads to policies that dawdle for ever.
+    margin = Margin(0.0, 1e-14 if gamma <= _ROUGH_GAMMA else 1e-10)
+    improve(mdp, gamma, values, values, policy, margin, order, guessing)
+    return improve(mdp, gamma, values, values, policy, margin, order[::-1].copy(), guessing)
 
 
 def made_to_end(

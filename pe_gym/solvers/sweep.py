@@ -4,6 +4,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel, helper
+from pe_gym.solvers.certificate import UNDERFLOW
 from pe_gym.solvers.chain import Chain
 
 _UPDATES_PER_BATCH = 20_000_000  # short enough that Ctrl-C is felt at once
@@ -86,4 +87,5 @@ class Sweeper:
 
     def rounding(self, size: float) -> float:
         """The most that rounding moves one backup of values no larger than ``size``."""
-        return self.chain.rounding * (self._largest_reward + size)
+        terms = self._largest_reward + size
+        return self.chain.rounding * terms + UNDERFLOW * (terms > 0)

@@ -32,7 +32,11 @@ def value_iteration(
         goal = accuracy.allowed(size) * (1 - gamma if gamma < 1 else 1.0)
         if gamma * delta <= max(goal, mdp.rounding * size):
             return
-        if pace.hopeless(number, delta, goal):
+        if gamma == 1:
+            # Δ stays flat while values cross the model. After that, a crawl is left to the finish.
+            if number > 2 * mdp.n_states and pace.hopeless(number, delta, goal):
+                return
+        elif pace.hopeless(number, delta, goal):
             raise ConvergenceError(
                 f"after {number:,} iterations values still change by {delta:.3g}, too slowly to "
                 "settle within the limit on work; use method='auto'",

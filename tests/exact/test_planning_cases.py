@@ -5,6 +5,7 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 import pe_gym as pe
 
@@ -121,3 +122,36 @@ def test_blackjack_needs_no_peeking(options, expected):
     assert (best.start_value, best.optimality_gap) == (pytest.approx(expected, abs=1e-6), 0)
     assert (best.policy[20, 10, 0], best.policy[12, 10, 0]) == (0, 1)
     assert pe.evaluate(env, best.policy, gamma=1).start_value == pytest.approx(best.start_value)
+
+
+@pytest.mark.parametrize(("side", "seed"), [(16, 0), (64, 1)])
+def test_lakes_on_which_policies_can_dawdle_for_ages(side, seed):
+    lake = pe.from_env(gym.make("FrozenLake-v1", desc=generate_random_map(side, 0.9, seed)))
+    outcomes = lake.outcomes
+    widths = np.diff(outcomes.offsets)
+    grippy = np.concatenate([[0.1, 0.8, 0.1] if width == 3 else [1.0] for width in widths])
+    model = pe.Model(outcomes._replace(probabilities=grippy), start=0)
+    best = pe.solve(model, gamma=1)
+    assert best.start_value > 0.5
+    assert np.abs(best.q.max(axis=1) - best.values).max() <= 2 * best.error_bound
+
+
+@pytest.mark.parametrize("method", METHODS[2:])
+def test_sweeps_wait_for_values_to_cross_a_long_corridor(method):
+    corridor = gym.make("pe_gym/Corridor-v0", length=300)
+    assert pe.solve(corridor, gamma=1, method=method).start_value == pytest.approx(-300)
+
+
+def test_a_loose_tolerance_is_no_harder_to_prove():
+    best = pe.solve("FrozenLake8x8-v1", gamma=1, tol=0.1)
+    assert abs(best.start_value - 1) <= best.error_bound
+
+
+def test_an_exit_too_rare_to_show_in_the_values():
+    table = [[[(1.0, 0, -1, False), (1e-20, 0, -1, True)], go(0, -1)]]
+    assert pe.solve(table, gamma=1).values[0] == pytest.approx(-1e20)
+
+
+def test_a_gain_too_small_for_a_float_is_still_endless():
+    table = [[[(1.0, 0, 0, False), (1e-200, 0, 1e-200, False)]]]
+    assert pe.evaluate(table, [0], gamma=1).values[0] == math.inf

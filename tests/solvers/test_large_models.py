@@ -144,3 +144,46 @@ def test_visits_on_a_large_model_add_up_to_the_value():
     result = pe.evaluate(model, "uniform", gamma=1)
     visits = expected_visits(model, result.probabilities)
     assert -visits.sum() == pytest.approx(result.start_value, rel=1e-7)
+
+
+def test_random_clusters_that_seldom_meet():
+    rng, n = np.random.default_rng(0), 20_000
+    successors = np.arange(n)[:, None] // 200 * 200 + rng.integers(200, size=(n, 4))
+    successors[:, 2] = rng.integers(n, size=n)
+    model = pe.Model.from_outcomes(
+        (n, 1),
+        states=np.arange(n)[:, None],
+        actions=0,
+        probabilities=[0.49495, 0.49495, 0.01, 1e-4],
+        successors=successors,
+        rewards=-1 - rng.random((n, 1)),
+        done=[False, False, False, True],
+    )
+    result = pe.evaluate(model, "uniform", gamma=1)
+    residual = model.expected_rewards[:, 0] + continuing(model) @ result.values - result.values
+    assert np.abs(residual).max() <= 1e-8 * 2
+
+
+def test_one_wide_row_does_not_spoil_the_bound():
+    n = 100_000
+    states = np.arange(n)
+    model = pe.Model.from_outcomes(
+        (n, 1),
+        states=np.r_[states[1:], np.zeros(n, int)],
+        actions=0,
+        probabilities=np.r_[np.ones(n - 1), np.full(n, 1 / n)],
+        successors=np.r_[states[1:] // 2, states],
+        rewards=np.r_[np.where(states[1:] % 2, 1.0, -1.0), np.zeros(n)],
+        done=False,
+    )
+    result = pe.evaluate(model, "uniform", gamma=0.999)
+    assert result.values[0] == pytest.approx(0.999 * result.values.mean(), abs=1e-6)
+
+
+def test_a_corridor_numbered_at_random_is_planned_in_few_rounds():
+    name = np.random.default_rng(0).permutation(N)
+    line = np.clip(np.arange(N)[:, None, None] + [[-1], [1]], 0, N - 1)
+    model = model_of(name[line][np.argsort(name)], -1, np.arange(N) == name[-1])
+    best = pe.solve(model, gamma=0.999)
+    assert best.values[name[0]] == pytest.approx(-(1 - 0.999 ** (N - 1)) / 0.001)
+    assert best.iterations < 30
