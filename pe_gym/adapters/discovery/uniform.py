@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from numbers import Real
 from typing import Any, NoReturn
@@ -40,20 +41,25 @@ class Interval:
     def __init__(self, chooser: Chooser) -> None:
         self.chooser, self.low, self.high = chooser, 0.0, 1.0
 
-    def split(self, points: Iterable[float]) -> float:
+    def split(self, points: Any) -> float:
         """Narrows to one side of every point, and returns the middle of what is left."""
-        points = sorted(points)
-        # A running total of n chances can fall short of 1 by n roundings.
-        edges, top = [self.low], min(self.high * (1 - _SLIVER), 1 - len(points) * EPSILON)
-        for point in points:
-            if edges[-1] * (1 + _SLIVER) < point < top:
-                edges.append(point)
-        if len(edges) > 1:
-            edges.append(self.high)
-            width = self.high - self.low
-            part = self.chooser.choose([(b - a) / width for a, b in pairwise(edges)])
-            self.low, self.high = edges[part : part + 2]
+        edges, chances = _parts(self.low, self.high, np.asarray(points, np.float64).tobytes())
+        part = self.chooser.choose(chances)
+        self.low, self.high = edges[part : part + 2]
         return (self.low + self.high) / 2
+
+
+@lru_cache(64)
+def _parts(low: float, high: float, packed: bytes) -> tuple[list[float], list[float]]:
+    """The edges of the parts and their chances. Every replay of a draw asks for the same ones."""
+    points = sorted(set(np.frombuffer(packed).tolist()))
+    # A running total of n chances can fall short of 1 by n roundings.
+    edges, top = [low], min(high * (1 - _SLIVER), 1 - len(points) * EPSILON)
+    for point in points:
+        if edges[-1] * (1 + _SLIVER) < point < top:
+            edges.append(point)
+    edges.append(high)
+    return edges, [(b - a) / (high - low) for a, b in pairwise(edges)]
 
 
 class Uniform:
@@ -97,7 +103,7 @@ class Uniform:
         ends = sorted((self._offset, self._offset + self._scale))
         self._interval.chooser.check_count(ends[1] - ends[0])
         wholes = range(math.ceil(ends[0]), math.ceil(ends[1]))
-        middle = self._interval.split((whole - self._offset) / self._scale for whole in wholes)
+        middle = self._interval.split([(whole - self._offset) / self._scale for whole in wholes])
         return math.floor(self._offset + self._scale * middle)
 
     def __ceil__(self) -> int:
@@ -159,8 +165,7 @@ class Uniform:
         points: Any
         if isinstance(other, np.ndarray | list | tuple):
             points = (np.asarray(other, np.float64) - self._offset) / self._scale
-            middle = self._interval.split(set(points.ravel().tolist()))
         else:
             points = (float(other) - self._offset) / self._scale
-            middle = self._interval.split((points,))
+        middle = self._interval.split(points)
         return holds(middle, points) if self._scale > 0 else holds(points, middle)
