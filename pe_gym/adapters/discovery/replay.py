@@ -160,9 +160,9 @@ class Replayer:
     def _revise(self) -> None:
         reads, roles = self._reads, self._roles
         periodic = (slot for slot, _ in reads.moduli if roles.of[slot] is Role.CLOCK)
-        # A counter that is read below a threshold, as in min(steps, 3), can stay a counter.
-        compared = (slot for slot, _ in reads.thresholds if roles.of[slot] is Role.COUNTER)
-        counters = reads.values & self._known_counts.union(compared)
+        # A counter that is read below a low cap, as in min(steps, 3), can stay a counter.
+        capped = reads.capped.intersection(self._counters) | self._known_counts
+        counters = reads.values & capped
         roles.promote({*self._memory.changed_constants(), *(reads.values - counters), *periodic})
         for slot, modulus in reads.moduli:
             roles.widen(slot, modulus=modulus)

@@ -7,6 +7,7 @@ from enum import Enum, auto
 import gymnasium as gym
 
 from pe_gym.adapters.discovery.chooser import Abandoned
+from pe_gym.adapters.discovery.shadows import LOW_CAP
 from pe_gym.adapters.discovery.slots import Slot
 from pe_gym.errors import ModelError
 
@@ -64,8 +65,8 @@ class Roles:
         return value if value < last else last + (value - last) % period
 
     def is_exact(self, counter: Slot, value: int) -> bool:
-        """Whether ``value`` is merged with no other, so that the env may do anything with it."""
-        return counter in self._ranges and value < self._ranges[counter][-1][0]
+        """Whether ``value`` is under a low cap. It is merged with no other, so may be read."""
+        return counter in self._ranges and value < self._ranges[counter][-1][0] <= LOW_CAP
 
     def widen(self, counter: Slot, threshold: int = 0, modulus: int = 1) -> None:
         history = self._ranges.setdefault(counter, [(0, 1)])

@@ -22,6 +22,9 @@ _CONTAINERS = (list, dict, set, deque, tuple, np.ndarray)
 _WRITERS = {"append", "appendleft", "extend", "insert", "add", "discard", "update", "clear", "fill"}
 _STANDARD = {"builtins", "collections", "numpy"}
 
+LOW_CAP = 32
+"""Past this, a count that is read is taken as state at once: finding out late doubles the work."""
+
 
 @dataclass
 class Reads:
@@ -31,11 +34,14 @@ class Reads:
     thresholds: list[tuple[Slot, int]] = field(default_factory=list)
     """A counter was compared in a way that tells ``n - 1`` from ``n``."""
     moduli: list[tuple[Slot, int]] = field(default_factory=list)
+    capped: set[Slot] = field(default_factory=set)
+    """Counters that were ranked against a small number."""
 
     def clear(self) -> None:
         self.values.clear()
         self.thresholds.clear()
         self.moduli.clear()
+        self.capped.clear()
 
 
 class Shadow:
@@ -136,6 +142,8 @@ class Count(Shadow):
             return holds(read(self), read(other))
         if math.isfinite(other):
             near = math.floor((float(other) - self._offset) * self._sign)
+            if near < LOW_CAP and holds not in (operator.eq, operator.ne):
+                self._reads.capped.update(self._sources)
             for n in (near, near + 1):
                 at = self._sign * n + self._offset
                 if holds(at, other) != holds(at - self._sign, other):
