@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import numpy as np
 from gym_ids import TAXI
 
 import pe_gym as pe
+from pe_gym import progress
 from pe_gym.compiling import Kernel
 
 HEAVY = "{'numba', 'scipy', 'pygame', 'matplotlib'}"
@@ -36,3 +38,28 @@ def test_interpreted_and_compiled_kernels_give_the_same_bits(monkeypatch):
     monkeypatch.setattr(Kernel, "for_work", lambda kernel, _: kernel._interpret)
     monkeypatch.setattr(Kernel, "__call__", Kernel._interpret)
     np.testing.assert_array_equal(everything(), compiled)
+
+
+def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "__pycache__").touch()  # a file blocks the folder even for an administrator
+    (tmp_path / "loop.py").write_text(
+        "from pe_gym.compiling import Kernel\n"
+        "@Kernel\ndef double(x):\n    return 2 * x\n"
+        "print(double.for_work(1e9)(21))\n"
+    )
+    blocked = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / "__pycache__"))
+    printed = subprocess.check_output(
+        [sys.executable, tmp_path / "loop.py"], env=os.environ | blocked
+    )
+    assert printed.split() == [b"42"]
+
+
+def test_long_work_shows_progress_only_to_someone_watching(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    for watched in (False, True):
+        monkeypatch.setattr(sys.stderr, "isatty", lambda watched=watched: watched)
+        pe.evaluate("FrozenLake-v1", "uniform", gamma=0.9, method="in_place")
+        out, err = capsys.readouterr()
+        assert (out, "sweeping" in err) == ("", watched)

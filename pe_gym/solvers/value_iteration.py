@@ -30,7 +30,7 @@ def value_iteration(
         yield Step(new, policy, delta)
         # At γ = 1 no Δ proves anything; the proof comes from evaluating the policy afterwards.
         goal = accuracy.allowed(size) * (1 - gamma if gamma < 1 else 1.0)
-        if gamma * delta <= max(goal, mdp.rounding * size):
+        if gamma * delta <= max(goal, mdp.rounding * size, 1e-300):
             return
         if gamma == 1:
             # Δ stays flat while values cross the model. After that, a crawl is left to the finish.
