@@ -1,5 +1,7 @@
 """``pe-gym evaluate``."""
 
+import sys
+from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Option
@@ -55,8 +57,15 @@ def evaluate(
     if trace:
         if horizon is not None or method == "direct":
             raise ValueError("--trace follows sweeps; leave out --horizon and --method direct")
-        report.trace("sweep", sweeping.sweeps(model, chosen, **settings))
-    result = evaluation.evaluate(model, chosen, horizon=horizon, **settings)
+        last = report.trace("sweep", sweeping.sweeps(model, chosen, **settings))
+        # One sweep yields all that a result holds besides what the trace has found.
+        settings["theta"] = sys.float_info.max
+        first = evaluation.evaluate(model, chosen, **settings)
+        result = replace(
+            first, values=last.values, error_bound=last.error_bound, sweeps=last.number
+        )
+    else:
+        result = evaluation.evaluate(model, chosen, horizon=horizon, **settings)
     # Arrows show that a file was read as it was meant. They cannot show probabilities.
     certain = model.n_actions > 1 and (result.probabilities.max(axis=1) == 1)[~model.terminal].all()
     report.deliver(env, result, with_policy=bool(certain))

@@ -1,5 +1,6 @@
 """From the words on a command line to a source and a policy."""
 
+import inspect
 import os
 import re
 from pathlib import Path
@@ -21,11 +22,27 @@ _FILE_NAME = re.compile(r"\.[A-Za-z]\w*$|^\.{0,2}[/\\]")
 def open_source(source: str, env_args: list[str] | None = None) -> gym.Env[Any, Any] | Model:
     """The env or model that SOURCE and ``--env-arg`` name."""
     arguments = dict(map(_env_argument, env_args or ()))
+    opened = _opened(source, arguments)
+    if isinstance(opened, gym.Env):
+        _refuse_text_for_switches(opened, (opened.spec.kwargs if opened.spec else {}) | arguments)
+    return opened
+
+
+def _refuse_text_for_switches(env: gym.Env[Any, Any], arguments: dict[str, Any]) -> None:
+    """Python takes any text for true, so ``is_slippery=no`` would mean yes."""
+    for name, parameter in inspect.signature(type(env.unwrapped).__init__).parameters.items():
+        if isinstance(parameter.default, bool) and isinstance(arguments.get(name), str):
+            raise ModelError(f"{name} is {arguments[name]!r}; it must be True or False")
+
+
+def _opened(source: str, arguments: dict[str, Any]) -> gym.Env[Any, Any] | Model:
     if target := python_target(source):
         return source_in(*target, arguments)
     path = Path(source)
     if not path.is_file() and not _FILE_NAME.search(source):
         return make_env(source, **arguments)
+    if path.suffix.lower() in (".npy", ".npz", ".pkl", ".pickle"):
+        raise ModelError(f"{source} is not an env; name the env first, and add --policy {source}")
     if not is_model_file(path):
         return load_map(path, **arguments)
     if unknown := arguments.keys() - {"start", "max_episode_steps"}:

@@ -37,8 +37,8 @@ class Report:
         if output is not None:
             checked_suffix(output)
 
-    def trace(self, unit: str, steps: Iterable[Any]) -> None:
-        """Follows sweeps or iterations. A long run is thinned, but its last step is shown."""
+    def trace(self, unit: str, steps: Iterable[Any]) -> Any:
+        """Follows sweeps or iterations. A long run is thinned, but ends with the step returned."""
         if not self._as_json:
             print(f"{unit:>9}  {'delta':>11}  {'error bound':>11}")
         step, spacing = None, 1
@@ -51,6 +51,7 @@ class Report:
             self._show(step)
         if not self._as_json:
             print()
+        return step
 
     def deliver(self, source: Any, result: Evaluation, *, with_policy: bool) -> None:
         backups = [result.explain(observation) for observation in self._explained]

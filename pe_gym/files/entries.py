@@ -13,9 +13,10 @@ from pe_gym.files.words import (
     NO_ACTION,
     action_in,
     actions_of,
-    number_in,
+    has_numbers_for_names,
     observation_in,
     position_in,
+    with_names_marked,
 )
 from pe_gym.model import Model, greedy
 from pe_gym.model.outcomes import SUM_TOLERANCE
@@ -120,9 +121,11 @@ def _positions(entries: Entries, model: Model) -> Ints:
             )
         if count != len(known):
             header = f" If {entries.place(0)} is a header, remove it." * (count == len(known) + 1)
+            transposed = getattr(entries.answers, "shape", None) == (model.n_actions, len(known))
+            remedy = " If each column is a state, transpose the table." if transposed else header
             raise ValueError(
                 f"found {count:,} entries, from {entries.place(0)} to {entries.place(count - 1)}, "
-                f"but the env has {len(known):,} states and needs one for each.{header}"
+                f"but the env has {len(known):,} states and needs one for each.{remedy}"
             )
         return np.arange(count)
     positions: list[int] = []
@@ -155,7 +158,8 @@ def _refuse_gaps(entries: Entries, model: Model, positions: Ints, gaps: Mask) ->
         place = "".join(f"{entries.place(int(e))}: " for e in np.flatnonzero(positions == position))
         raise ValueError(
             f"{place}no action is given for observation {model.distinct_observations[position]}, "
-            f"which an episode can reach; add one ({gaps.sum():,} missing in all)"
+            f"which an episode can reach; add one ({gaps.sum():,} missing in all). "
+            "A defaultdict's default is not read, so look up every observation before saving one"
         )
 
 
@@ -187,7 +191,7 @@ def _resolved(entries: Entries, model: Model | None) -> list[Any]:
 
     @cache
     def action(written: Any) -> int | str | None:
-        found = action_in(written, model)
+        found = action_in(marked.get(written, written), model)
         if found is None and str(written).casefold() not in NO_ACTION:
             rule = actions_of(model) if model else "actions are whole numbers or names"
             raise ValueError(f"{reprlib.repr(written)} names no single action; {rule}")
@@ -199,8 +203,15 @@ def _resolved(entries: Entries, model: Model | None) -> list[Any]:
             raise ValueError(f"{reprlib.repr(answer)} does not name each of its actions once")
         return found
 
-    if model and any(number_in(name) is not None for name in model.action_names or ()):
-        _refuse_mixed_numbering(entries, model.action_names or ())
+    marked = {}
+    if has_numbers_for_names(model):
+        entry_of: dict[Any, int] = {}
+        for entry, answer in enumerate(entries.answers):
+            for word in answer if isinstance(answer, dict) else [answer]:
+                entry_of.setdefault(word, entry)
+        words = list(entry_of)
+        read = with_names_marked(words, model, lambda i: entries.place(entry_of[words[i]]))
+        marked = dict(zip(words, read, strict=True))
     answers: list[Any] = []
     try:
         for answer in entries.answers:
@@ -208,15 +219,3 @@ def _resolved(entries: Entries, model: Model | None) -> list[Any]:
     except ValueError as error:
         raise ValueError(f"{entries.place(len(answers))}: {error}") from error
     return answers
-
-
-def _refuse_mixed_numbering(entries: Entries, names: tuple[str, ...]) -> None:
-    """Beside the name ``-2``, a plain ``3`` could be action 3 or the one named ``+3``."""
-    words = [answer if isinstance(answer, str) else "" for answer in entries.answers]
-    signed = next((word for word in words if word in names and word[:1] in ("+", "-")), None)
-    plain = next((entry for entry, word in enumerate(words) if word.isdecimal()), None)
-    if signed and plain is not None:
-        raise ValueError(
-            f"{entries.place(plain)}: {words[plain]!r} is an action's number, but {signed!r} is a "
-            "name; write every action by its name, with its sign, or every one by its number"
-        )

@@ -25,7 +25,7 @@ from pe_gym.files.reading import (
 )
 from pe_gym.files.safe_pickles import NPY_MAGIC, load_npy, load_pickle
 from pe_gym.files.sheets import Sheet, read_sheet
-from pe_gym.files.words import action_in, observation_in
+from pe_gym.files.words import action_in, observation_in, with_names_marked
 from pe_gym.limits import MAX_FILE_BYTES
 from pe_gym.model import Model, TimedPolicy
 
@@ -49,7 +49,8 @@ def load_policy(
 
 def typed_policy(text: str, model: Model) -> Any:
     """One action for every state, or a list of actions, as typed. None if it is neither."""
-    if (action := action_in(text.strip(), model)) is not None:
+    (word,) = with_names_marked([text.strip()], model)
+    if (action := action_in(word, model)) is not None:
         return dict.fromkeys(model.distinct_observations, action)
     if Path(text).suffix[1:].isalpha() or not (set(text) & set(",[{ ") or text.isdecimal()):
         return None

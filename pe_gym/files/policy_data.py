@@ -10,10 +10,17 @@ from numpy.typing import NDArray
 
 from pe_gym.files.entries import Entries, sums_to_one
 from pe_gym.files.headers import KEY_HEADINGS, heading
+from pe_gym.files.pairs import pair_entries
 from pe_gym.files.policy_grids import map_shape, on_the_map
 from pe_gym.files.policy_tables import table_entries
 from pe_gym.files.sheets import Sheet
-from pe_gym.files.words import action_in, number_in
+from pe_gym.files.words import (
+    action_in,
+    has_numbers_for_names,
+    number_in,
+    observation_in,
+    with_names_marked,
+)
 from pe_gym.model import Model
 
 _FORMS = "an action, a row of numbers, or an object from action to number"
@@ -24,21 +31,38 @@ def data_entries(data: Any, model: Model | None, q_table: bool) -> Entries:
         return _array_entries(data, model, q_table)
     data = data.tolist() if isinstance(data, np.ndarray) else data
     if isinstance(data, Mapping) and data:
-        keys = list(data)
-        return _listed(list(data.values()), lambda i: f"key {keys[i]!r}", keys, model, q_table)
+        return _keyed(list(data), list(data.values()), model, q_table)
     if not isinstance(data, list | tuple) or not data:
         raise ValueError(
             f"it holds {reprlib.repr(data)}; a policy is a list, or an object keyed by observation"
         )
     if all(isinstance(item, dict) for item in data) and _names_a_state(data[0]):
         return _record_entries(data, model, q_table)
-    if (array := _as_numbers(data)) is not None:
+    may_be_names = not q_table and has_numbers_for_names(model) and _has_text(data)
+    if not may_be_names and (array := _as_numbers(data)) is not None:
         return _array_entries(array, model, q_table)
     if all(isinstance(row, list) and all(isinstance(c, str) for c in row) for row in data) and (
         model is None or {(len(data), len(row)) for row in data} == {map_shape(model)}
     ):
         return on_the_map([cell for row in data for cell in row], "cell {}".format, model)
     return _listed(list(data), "entry {}".format, None, model, q_table)
+
+
+def _keyed(keys: list[Any], answers: list[Any], model: Model | None, q_table: bool) -> Entries:
+    def place(entry: int) -> str:
+        return f"key {keys[entry]!r}"
+
+    if q_table and (numbers := _as_numbers(answers)) is not None and numbers.ndim == 1:
+        parts = [key for key in map(observation_in, keys) if isinstance(key, tuple) and key[1:]]
+        if len(parts) == len(keys):  # Q[state, action], or Q[row, column, action]
+            pairs = [(key[0] if len(key) == 2 else key[:-1], key[-1]) for key in parts]
+            return pair_entries(pairs, numbers.tolist(), place, model)
+    return _listed(answers, place, keys, model, q_table)
+
+
+def _has_text(data: Any) -> bool:
+    rows = (item if isinstance(item, list | tuple) else [item] for item in data)
+    return any(isinstance(cell, str) for row in rows for cell in row)
 
 
 def _array_entries(array: NDArray[Any], model: Model | None, q_table: bool) -> Entries:
@@ -117,7 +141,9 @@ def _listed(
                 f"{place(entry)} is {reprlib.repr(answer)}; it must be {_FORMS}"
             ) from error
     if q_table and all(isinstance(row, dict) and row.keys() == plain[0].keys() for row in plain):
-        columns: list[Any] = [action_in(action, model) for action in plain[0]]
+        columns: list[Any] = [
+            action_in(action, model) for action in with_names_marked(list(plain[0]), model)
+        ]
         if columns and None not in columns and len(set(columns)) == len(columns):
             numbers = np.array([[row[action] for action in plain[0]] for row in plain])
             return Entries(numbers, place, keys, columns)

@@ -14,8 +14,9 @@ from pe_gym.files.headers import (
     heading,
     split_at_header,
 )
+from pe_gym.files.pairs import pair_entries
 from pe_gym.files.sheets import Sheet, numbers_of
-from pe_gym.files.words import action_in, actions_of, number_in, observation_in
+from pe_gym.files.words import action_in, actions_of, number_in, observation_in, with_names_marked
 from pe_gym.model import Model
 
 _PREFIXED = re.compile(
@@ -61,6 +62,12 @@ def _by_headings(
     # Blackjack's observation is often spread over columns: sum, dealer, ace.
     in_parts = len(spare) > 1 and all(_is_key(body.rows[0][c]) for c in spare)
     found = _keys(body, keys[:1] or spare * in_parts or counters[:1], headings, model)
+    valued = [c for c in other if headings[c] in ("q", "qvalue", "value")]
+    if q_table and found and not actions and len(chosen) == len(valued) == 1:
+        pairs = list(zip(found, (row[chosen[0]] for row in body.rows), strict=True))
+        return pair_entries(
+            pairs, numbers_of(body, valued, None)[:, 0].tolist(), _place(body), model
+        )
     if len(actions) > 1 or (actions and q_table):
         numbers = numbers_of(body, list(actions), empty=None if q_table else 0)
         order = list(actions.values())
@@ -99,7 +106,10 @@ def _actions_in(
     labels: dict[int, str], body: Sheet, model: Model | None, has_action_column: bool
 ) -> dict[int, Any]:
     """The action of each column that has one. All are None if only their order is known."""
-    counted = [re.sub(r"^\D{0,9}", "", label) for label in labels.values()]
+    if model and tuple(labels.values()) == model.action_names:
+        return {column: action for action, column in enumerate(labels, model.first_action)}
+    labels = dict(zip(labels, with_names_marked(list(labels.values()), model), strict=True))
+    counted = [re.sub(r"^[^\d']{0,9}", "", label) for label in labels.values()]
     from_one = len(labels) > 1 and counted == [str(i + 1) for i in range(len(labels))]
     if from_one and (model is None or len(labels) == model.n_actions):
         return dict.fromkeys(labels)

@@ -15,7 +15,7 @@ from pe_gym.files.words import number_in
 SAMPLE_ROWS = 50
 """Titles stand at the top, so the last rows show what a file is like."""
 
-_RULE = re.compile(r"[-=+|:\s─-╿]*[-=─]{3}[-=+|:\s─-╿]*")
+_RULE = re.compile(r"[-=+|:\s─-╿]*[-=─]{3}[-=+|:\s─-╿]*|```\w*")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -82,7 +82,7 @@ def _doubtful_comma(cells: list[str], delimiter: str) -> int | None:
 
 
 def _is_rule(cell: str) -> bool:
-    return not cell or (cell[0] in "-=+:─┌├└" and len(cell) < 999 and bool(_RULE.fullmatch(cell)))
+    return not cell or (cell[0] in "-=+:─┌├└`" and len(cell) < 999 and bool(_RULE.fullmatch(cell)))
 
 
 def _delimiter(text: str, phrases: set[str]) -> str:

@@ -3,7 +3,7 @@
 import ast
 import re
 import reprlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -98,6 +98,48 @@ def action_in(written: Any, model: Model | None) -> int | str | None:
         return DIRECTION_NAMES[DIRECTIONS[word]] if is_symbol else written.lower()
     matches = _actions_called(written, model)
     return matches.pop() + model.first_action if len(matches) == 1 else None
+
+
+def has_numbers_for_names(model: Model | None) -> bool:
+    return any(number_in(name) is not None for name in (model and model.action_names) or ())
+
+
+def with_names_marked(
+    written: Sequence[Any], model: Model | None, place: Callable[[int], str] | None = None
+) -> Sequence[Any]:
+    """Where actions have names such as ``0`` and ``+1``, text is all names or all numbers.
+
+    Names get the apostrophe that makes ``action_in`` read them as text.
+    """
+    if model is None or not has_numbers_for_names(model):
+        return written
+
+    def refused(word: str, reason: str) -> ValueError:
+        where = f"{place(written.index(word))}: " if place else ""
+        return ValueError(f"{where}{word!r} {reason}")
+
+    names = {name: a for a, name in enumerate(model.action_names or (), model.first_action)}
+    words = [w for w in dict.fromkeys(written) if isinstance(w, str) and number_in(w) is not None]
+    named = [word for word in words if word in names]
+    only_names = [w for w in named if not w.isdecimal() or action_in(w, model) is None]
+    only_numbers = [word for word in words if word not in names]
+    if signed := [word for word in only_numbers if word[0] in "+−"]:
+        raise refused(signed[0], f"names no action; {actions_of(model)}")
+    if only_names and only_numbers:
+        raise refused(
+            only_numbers[0],
+            f"is an action's number, but {only_names[0]!r} is a name; "
+            "write every action by its name, with its sign, or every one by its number",
+        )
+    if only_names:
+        return [f"'{word}" if word in names else word for word in written]
+    if not only_numbers and (clashes := [word for word in named if names[word] != int(word)]):
+        raise refused(
+            clashes[0],
+            f"is one action's number and the name of action {names[clashes[0]]}; "
+            f"write '{clashes[0]} for the name, or {clashes[0]}.0 for the number",
+        )
+    return written
 
 
 def actions_of(model: Model) -> str:

@@ -1,6 +1,7 @@
 """Numbers short enough for a cell, with the digits that tell the cells apart."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -55,7 +56,7 @@ class Digits:
             return _scientific(value, 2)
         visible = size >= 0.999 * 10.0 ** ((self.decimals > 2) - self.decimals)
         if (visible or not self.keeps_small) and self.decimals <= 5:
-            return f"{value:.{self.decimals}f}"
+            return f"{value:z.{self.decimals}f}"
         if size >= 1e-3:
             return f"{value:.{max(self.decimals, 1 - _exponent(size))}f}"
         return _scientific(value, 1)
@@ -71,6 +72,11 @@ def brief(value: float, figures: int = 4) -> str:
         whole = len(str(int(abs(value))))
         text = np.format_float_positional(value + 0, max(figures, whole), False, False, "-")
     return text.replace("-", "−")
+
+
+def either(names: Collection[str]) -> str:
+    """Tied actions. Numbers are not joined by a slash, which would make them a fraction."""
+    return ("," if any(name[-1:].isdecimal() for name in names) else "/").join(names)
 
 
 def heading(name: str | None, gamma: float) -> str:

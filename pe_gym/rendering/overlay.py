@@ -1,5 +1,6 @@
 """``render``: values and a policy, drawn over the environment."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -49,8 +50,13 @@ def render(
     ``panels`` chooses among the panels of a layout such as Taxi's. ``chart`` asks for the chart
     even where there is a map.
     """
+    is_result = isinstance(getattr(source, "model", None), Model) and not isinstance(
+        source, gym.Env
+    )
+    if is_result and path is None and isinstance(result, str | os.PathLike):
+        result, path = None, result
     if result is None:
-        if not isinstance(getattr(source, "model", None), Model) or isinstance(source, gym.Env):
+        if not is_result:
             raise ValueError("there is nothing to draw; call render(env, result_or_values)")
         source, result = source.model, source
     if path is not None:

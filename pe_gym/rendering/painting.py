@@ -21,7 +21,7 @@ from pe_gym.rendering.canvas import (
     write,
 )
 from pe_gym.rendering.colours import OPACITY, ColourScale, tinted
-from pe_gym.rendering.digits import Digits
+from pe_gym.rendering.digits import Digits, either
 from pe_gym.rendering.readings import Readings, offered_actions
 
 MAX_SECTORS = 8
@@ -164,7 +164,7 @@ def _draw_policy(surface: Surface, board: Board, chances: Floats, area: Rect, in
         at = (area.right - 3, area.top + 1)
         write(surface, initials, at, max(SMALLEST_TEXT, size * 3 // 4), ink, anchor="topright")
         return
-    text, room = "/".join(named), area.width - (10 if area.width > 48 else 2)
+    text, room = either(named), area.width - (10 if area.width > 48 else 2)
     if min(named.values()) < chances.max():
         text = f"{max(named, key=named.__getitem__)} {chances.max():.0%}"
     elif len(named) > 1 and size_to_fit(text, size, room, bold=True) < SMALLEST_TEXT:

@@ -92,7 +92,7 @@ def _of_evaluation(model: Model, result: Evaluation, with_q: bool) -> Readings:
     arrows, facts = result.observation_probabilities, [heading(None, result.gamma)]
     if isinstance(result, Solution):
         # An action counts as tied only if it is optimal in every state behind the observation.
-        tied = per_observation(model, result.optimal_actions.astype(np.float64)) > 1 - 1e-9
+        tied = per_observation(model, _worth_showing(result).astype(np.float64)) > 1 - 1e-9
         arrows = (tied | (arrows > 0)).astype(np.float64)
         facts.insert(0, "optimal values")
     if result.horizon is not None:
@@ -106,6 +106,18 @@ def _of_evaluation(model: Model, result: Evaluation, with_q: bool) -> Readings:
         facts.append(f"error up to {rounded_up(result.error_bound)}")
     q = result.observation_q if with_q else None
     return Readings(values, q, arrows, noise, " · ".join(facts))
+
+
+def _worth_showing(result: Solution) -> Mask:
+    """At γ = 1 standing still for nothing ties with the best, yet never collects the value."""
+    if result.gamma < 1 or result.horizon is not None:
+        return result.optimal_actions
+    outcomes = result.model.outcomes
+    rows = np.repeat(np.arange(len(outcomes.offsets) - 1), np.diff(outcomes.offsets))
+    leaving = (outcomes.successors != rows // outcomes.n_actions) | (outcomes.done != 0)
+    useful = np.repeat(result.values <= result.error_bound, outcomes.n_actions)
+    useful[rows[leaving]] = True
+    return result.optimal_actions & useful.reshape(-1, outcomes.n_actions)
 
 
 def _of_estimate(model: Model, estimate: Estimate) -> Readings:

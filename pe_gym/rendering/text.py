@@ -10,7 +10,7 @@ from pe_gym.arrays import Floats, Mask
 from pe_gym.exact.summary import number
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
-from pe_gym.rendering.digits import Digits
+from pe_gym.rendering.digits import Digits, either
 
 if TYPE_CHECKING:
     from pe_gym.exact.result import Evaluation
@@ -106,7 +106,7 @@ def _choice(model: Model, chances: Floats, *, arrows: bool) -> str:
     signs = [ARROWS.get(moves[a] or (0, 0)) if moves else None for a in taken]
     if all(signs):
         return "".join(filter(None, signs))
-    return "/".join(map(model.action_name, taken))
+    return either(list(map(model.action_name, taken)))
 
 
 def _mark(tile: str) -> str:

@@ -9,6 +9,7 @@ import pytest
 
 from pe_gym.cli import main
 from pe_gym.exact import evaluation
+from pe_gym.exact.sweeping import SweepRun
 
 MAIN_JOB = "evaluate FrozenLake-v1 --policy uniform --gamma 0.99"
 CORRIDOR = "evaluate pe_gym/Corridor-v0 --gamma 0.9 --policy"
@@ -130,3 +131,37 @@ def test_the_main_job_loads_no_heavy_library():
     loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "numpy" in loaded
     assert not loaded & {"numba", "scipy", "pygame", "matplotlib", "PIL", "rich"}
+
+
+def test_text_for_a_switch_is_refused(run):
+    assert "True or False" in run(f"{MAIN_JOB} --env-arg is_slippery=no", code=2)
+    Path("lake.txt").write_text("is_slippery = 'off'\nSF\nFG\n")
+    assert "True or False" in run("solve lake.txt --gamma 0.9", code=2)
+
+
+def test_a_q_table_in_place_of_the_env(run):
+    assert "--policy q.npy" in run("solve q.npy --gamma 0.9", code=2)
+
+
+def test_a_typed_action_is_its_name_or_is_refused(run):
+    table = [[[[1, 0, reward, True]] for reward in (-1, 0, 1)]]
+    fields = {"format": "pe-gym-model", "version": 1, "start": 0, "action_names": ["-1", "0", "+1"]}
+    Path("model.json").write_text(json.dumps(fields | {"P": table}))
+    command = "evaluate model.json --gamma 1 --policy="
+    assert run(f"{command}+1 --json")["start_value"] == 1
+    assert "the name of action 1" in run(f"{command}0", code=2)
+
+
+def test_a_trace_ends_in_the_same_result_without_sweeping_again(run, monkeypatch):
+    plain = run(f"{MAIN_JOB} --method in_place --json")
+    counts, last = [], SweepRun.last
+
+    def counted(self):
+        sweep = last(self)
+        counts.append(sweep.number)
+        return sweep
+
+    monkeypatch.setattr(SweepRun, "last", counted)
+    traced = run(f"{MAIN_JOB} --trace --json")
+    assert len(traced.pop("trace")) == plain["sweeps"] > 1 >= sum(counts)
+    assert traced == plain

@@ -199,3 +199,65 @@ def test_labels_stay_text_in_a_spreadsheet(tmp_path):
     save_result(pe.solve(model, gamma=1), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith("'=1+1,1.0,1,'@go,")
     assert pe.load_policy(tmp_path / "out.csv", model) == {"=1+1": 1}
+
+
+def named(*names):
+    return pe.Model([[[(1, 0, 0, False)]] * 3] * 2).replace(action_names=names)
+
+
+@pytest.mark.parametrize(
+    ("text", "actions"),
+    [
+        ('["+1", "-1"]', [2, 0]),
+        ('["+1", "+1"]', [2, 2]),
+        ('[{"0": 1, "+1": 0}, {"-1": 1}]', [1, 0]),
+        ("0\n+1\n", [1, 2]),
+        ("0\n2\n", [0, 2]),
+        ("[0, 0]", [0, 0]),
+        ("'0\n'0\n", [1, 1]),
+        ("0.0\n0.0\n", [0, 0]),
+        ("state,+1,0,-1\n0,0,1,0\n1,1,0,0\n", [1, 2]),
+    ],
+)
+def test_names_that_look_like_numbers(text, actions, tmp_path):
+    assert pe.load_policy(saved(tmp_path, text), named("-1", "0", "+1")).tolist() == actions
+
+
+def test_text_that_is_both_names_and_numbers_is_refused(tmp_path):
+    with pytest.raises(pe.PolicyError, match="line 1: '1' is one action's number and the name"):
+        pe.load_policy(saved(tmp_path, "1\n2\n"), named("1", "2", "3"))
+    with pytest.raises(pe.PolicyError, match=r"'\+2' names no action"):
+        pe.load_policy(saved(tmp_path, "+1\n+2\n"), named("-1", "0", "+1"))
+
+
+@pytest.mark.parametrize("names", [("-1", "0", "+1"), ("2", "1", "0"), ("3", "1", "2")])
+@pytest.mark.parametrize("name", ["out.csv", "out.json"])
+def test_results_with_numbers_for_names_load_back(names, name, tmp_path):
+    save_result(pe.evaluate(named(*names), [0, 1], gamma=0.5), tmp_path / name)
+    assert pe.load_policy(tmp_path / name, named(*names)).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("source", [LAKE, None])
+def test_q_tables_by_state_and_action(source, tmp_path):
+    pairs = {(s, a): float(Q[s, a]) for s in range(16) for a in (2, 0, 3, 1)}
+    forms = {
+        "q.pkl": pickle.dumps(defaultdict(float, pairs)),
+        "q.json": json.dumps({str(pair): q for pair, q in pairs.items()}),
+        "q.csv": "state,action,q\n" + "".join(f"{s},{a},{q}\n" for (s, a), q in pairs.items()),
+    }
+    for name, content in forms.items():
+        policy = pe.load_policy(saved(tmp_path, content, name), source, q_table=True)
+        assert value(policy) == pytest.approx(14 / 17)
+    del pairs[4, 3]
+    with pytest.raises(pe.PolicyError, match=r"key \(4, 2\).* no value for action 3"):
+        pe.load_policy(saved(tmp_path, pickle.dumps(pairs), "q.pkl"), source, q_table=True)
+
+
+def test_a_transposed_table_is_named(tmp_path):
+    with pytest.raises(pe.PolicyError, match="transpose"):
+        pe.load_policy(saved(tmp_path, json.dumps(Q.T.tolist())), LAKE, q_table=True)
+
+
+def test_a_table_copied_with_its_markdown_fence(tmp_path):
+    text = "```csv\n" + rows("{s},{0}", BEST, "state,action\n") + "```\n"
+    assert pe.load_policy(saved(tmp_path, text), LAKE).tolist() == BEST

@@ -10,7 +10,9 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 
 import pe_gym as pe
+from pe_gym.rendering.digits import Digits, either
 from pe_gym.rendering.figures import COLOURS
+from pe_gym.rendering.readings import readings_of
 
 LAKE = "FrozenLake-v1"
 HOLES, GOAL = (5, 7, 11, 12), 15
@@ -280,3 +282,19 @@ for env, count in ({LAKE!r}, 16), ({CLIFF!r}, 48), ({TAXI!r}, 500):
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+
+
+def test_a_result_and_a_path_are_enough(tmp_path):
+    best = pe.solve(LAKE, gamma=0.9)
+    pe.render(best, tmp_path / "values.png")
+    assert np.array_equal(Image.open(tmp_path / "values.png"), pe.render(LAKE, best))
+
+
+def test_the_gambler_is_not_told_to_stake_nothing():
+    best = pe.solve("pe_gym/Gambler-v0", gamma=1)
+    stakes = np.flatnonzero(readings_of(best.model, best).arrows[51])
+    assert either([str(stake) for stake in stakes]) == "1,49"
+
+
+def test_a_value_that_rounds_to_zero_has_no_sign():
+    assert Digits(3, keeps_small=False)(-0.0002) == "0.000"
