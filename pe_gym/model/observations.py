@@ -11,6 +11,8 @@ def observation_key(observation: Any) -> Hashable:
     """Plain numbers and nested tuples. A dict becomes its ``(name, value)`` pairs, by name."""
     if type(observation) is int:
         return observation
+    if isinstance(observation, np.ndarray) and observation.ndim and observation.dtype != object:
+        return _tuples(observation.tolist(), observation.ndim)
     if isinstance(observation, np.ndarray | np.generic):
         observation = observation.tolist()
     if isinstance(observation, Mapping):
@@ -19,6 +21,10 @@ def observation_key(observation: Any) -> Hashable:
         return tuple(map(observation_key, observation))
     key: Hashable = observation
     return key
+
+
+def _tuples(lists: list[Any], depth: int) -> tuple[Any, ...]:
+    return tuple(lists) if depth == 1 else tuple(_tuples(inner, depth - 1) for inner in lists)
 
 
 def native_observation(key: Any, space: spaces.Space[Any] | None) -> Any:
