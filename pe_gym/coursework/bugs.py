@@ -106,8 +106,8 @@ BUGS = {
     "crashed": Bug("it ended the Python process", "Return the result; do not exit."),
     "not_loaded": Bug(
         "it could not be loaded",
-        "Put any script under if __name__ == '__main__':, and let the function use only its "
-        "arguments, other functions and imports.",
+        "Check its name. Put any script under if __name__ == '__main__':, and let the function "
+        "use only its arguments, other functions and imports.",
     ),
     "unknown_signature": Bug(
         "its parameters are not recognised",

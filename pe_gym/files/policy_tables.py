@@ -63,7 +63,10 @@ def _by_headings(
     in_parts = len(spare) > 1 and all(_is_key(body.rows[0][c]) for c in spare)
     found = _keys(body, keys[:1] or spare * in_parts or counters[:1], headings, model)
     valued = [c for c in other if headings[c] in ("q", "qvalue", "value")]
-    if q_table and found and not actions and len(chosen) == len(valued) == 1:
+    by_pairs = not actions and len(chosen) == len(valued) == 1
+    if by_pairs and found and not q_table and len(set(found)) < len(found):
+        raise ValueError(f"an observation has several rows, each with a value. {Q_ADVICE}")
+    if by_pairs and found and q_table:
         pairs = list(zip(found, (row[chosen[0]] for row in body.rows), strict=True))
         return pair_entries(
             pairs, numbers_of(body, valued, None)[:, 0].tolist(), _place(body), model

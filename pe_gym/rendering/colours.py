@@ -40,6 +40,8 @@ class ColourScale:
     """A Matplotlib colour map, and the part of it that is used."""
     unbounded: tuple[float, ...]
     """Those of -inf, inf and NaN that occur."""
+    in_use: bool = True
+    """False if no value is finite, so that the bar would explain nothing."""
 
     @classmethod
     def spanning(
@@ -68,7 +70,8 @@ class ColourScale:
             low, high = (min(low, 0), max(high, 0)) if high else (0, 1)
         palette = _DIVERGING if signed and low == -high else _SEQUENTIAL
         found = tuple(value for value in _UNBOUNDED if _equal(values, value).any())
-        return cls(float(low), float(high), floor, palette, found)
+        in_use = limits is not None or bool(np.isfinite(values).any())
+        return cls(float(low), float(high), floor, palette, found, in_use)
 
     def position(self, values: Any) -> Floats:
         """0 at the foot of the bar and 1 at its head."""
@@ -99,7 +102,15 @@ class ColourScale:
     def draw_bar(self, surface: Surface, area: Rect, ground: Colour) -> None:
         """In the colours that the tint takes over the ``ground``."""
         keys = 30 * len(self.unbounded)
-        bar = Rect(area.left, area.top, 22, area.height - keys - 24 * (self.floor is not None))
+        if self.in_use:
+            self._draw_ramp(surface, Rect(area.topleft, (area.width, area.height - keys)), ground)
+        for index, value in enumerate(self.unbounded):
+            key = Rect(area.left, area.bottom - keys + 30 * index + 10, 22, 20)
+            surface.fill(tinted(ground, self.colours(np.array([value])))[0].tolist(), key)
+            write(surface, brief(value), (key.right + 9, key.centery), 17, anchor="midleft")
+
+    def _draw_ramp(self, surface: Surface, area: Rect, ground: Colour) -> None:
+        bar = Rect(area.left, area.top, 22, area.height - 24 * (self.floor is not None))
         ramp = self._along(np.linspace(1, 0, bar.height))
         surface.blit(surface_of(np.tile(tinted(ground, ramp)[:, None], (1, bar.width, 1))), bar)
         pygame.draw.rect(surface, FAINT, bar, 1)
@@ -117,10 +128,6 @@ class ColourScale:
                 previous = y
         if self.floor is not None:
             write(surface, "log scale", (bar.left, bar.bottom + 9), 15, FAINT, anchor="topleft")
-        for index, value in enumerate(self.unbounded):
-            key = Rect(bar.left, area.bottom - keys + 30 * index + 10, 22, 20)
-            surface.fill(tinted(ground, self.colours(np.array([value])))[0].tolist(), key)
-            write(surface, brief(value), (key.right + 9, key.centery), 17, anchor="midleft")
 
     def _along(self, positions: Floats) -> Pixels:
         name, first, last = self.palette

@@ -76,7 +76,7 @@ def brief(value: float, figures: int = 4) -> str:
 
 def either(names: Collection[str]) -> str:
     """Tied actions. Numbers are not joined by a slash, which would make them a fraction."""
-    return ("," if any(name[-1:].isdecimal() for name in names) else "/").join(names)
+    return (", " if any(name[-1:].isdecimal() for name in names) else "/").join(names)
 
 
 def heading(name: str | None, gamma: float) -> str:

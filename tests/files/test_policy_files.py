@@ -248,6 +248,8 @@ def test_q_tables_by_state_and_action(source, tmp_path):
     for name, content in forms.items():
         policy = pe.load_policy(saved(tmp_path, content, name), source, q_table=True)
         assert value(policy) == pytest.approx(14 / 17)
+    with pytest.raises(pe.PolicyError, match="--q-table"):
+        pe.load_policy(tmp_path / "q.csv", source)
     del pairs[4, 3]
     with pytest.raises(pe.PolicyError, match=r"key \(4, 2\).* no value for action 3"):
         pe.load_policy(saved(tmp_path, pickle.dumps(pairs), "q.pkl"), source, q_table=True)

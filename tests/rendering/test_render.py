@@ -293,8 +293,16 @@ def test_a_result_and_a_path_are_enough(tmp_path):
 def test_the_gambler_is_not_told_to_stake_nothing():
     best = pe.solve("pe_gym/Gambler-v0", gamma=1)
     stakes = np.flatnonzero(readings_of(best.model, best).arrows[51])
-    assert either([str(stake) for stake in stakes]) == "1,49"
+    assert either([str(stake) for stake in stakes]) == "1, 49"
 
 
 def test_a_value_that_rounds_to_zero_has_no_sign():
     assert Digits(3, keeps_small=False)(-0.0002) == "0.000"
+
+
+@pytest.mark.parametrize(("value", "has_bar"), [(-np.inf, False), (0.0, True)])
+def test_a_colour_bar_needs_a_finite_value(value, has_bar):
+    picture = pe.render(LAKE, np.full(16, value))
+    left, top, width, height = picture.box(3)
+    beside = np.asarray(picture)[top : top + height, left + width + 10 :]
+    assert (beside != beside[0, -1]).any() == has_bar
