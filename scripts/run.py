@@ -2,7 +2,7 @@
 
     python scripts/run.py pe-gym evaluate FrozenLake-v1 --policy uniform --gamma 0.99
     python scripts/run.py pytest
-    python scripts/run.py --extra benchmark python scripts/benchmark.py
+    python scripts/run.py --extra benchmark python scripts/benchmark
 
 It needs only Python, and installs into .venv.
 """
