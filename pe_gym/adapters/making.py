@@ -15,7 +15,7 @@ def make_env(env_id: str, /, **arguments: Any) -> gym.Env[Any, Any]:
         # A retired id warns before it raises, and a map with no start divides by zero.
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             return gym.make(env_id, **arguments)
-    except (gym.error.Error, ImportError) as error:
+    except (gym.error.Error, ImportError, ModelError) as error:
         raise ModelError(f"cannot make {env_id!r}: {error}") from error
     except Exception as error:
         reason = str(error).partition(" was raised from the environment creator")[0]

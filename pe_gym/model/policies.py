@@ -59,7 +59,8 @@ def action_probabilities(model: Model, policy: Any) -> Floats:
         )
     if isinstance(policy, str):
         if policy != "uniform":
-            raise PolicyError(f"the policy is {reprlib.repr(policy)}; it must be {_FORMS}")
+            advice = ". For a file, pass load_policy(path)" * ("." in policy)
+            raise PolicyError(f"the policy is {reprlib.repr(policy)}; it must be {_FORMS}{advice}")
         chances = _uniform(model, slice(None))
     elif isinstance(policy, Mapping) or as_function(policy) is not None:
         chances = _checked(model, _from_answers(model, policy))
