@@ -69,16 +69,13 @@ def improve(
     policy: Ints,
     margin: Margin,
     order: Ints = _FORWARD,
-    imitate: bool = False,
 ) -> Change:
     """v(s) ← max q(s, a) for each state, in place when ``new`` is ``old``.
 
-    ``policy`` keeps its row unless another is better by the margin, so ties cannot cycle. With
-    ``imitate``, a state that cannot yet tell its actions apart guesses that the action of the
-    state before it is right, which takes a direction much further than values carry it.
+    ``policy`` keeps its row unless another is better by the margin, so ties cannot cycle.
     """
     ceiling = np.inf if new is old else mdp.future_ceiling(gamma, old)
-    arguments = *mdp.arrays, gamma, ceiling, *margin, order, imitate, old, new, policy
+    arguments = *mdp.arrays, gamma, ceiling, *margin, order, old, new, policy
     parts = _improve.spread(mdp.n_states, *arguments, threads=1 if new is old else None)
     deltas, sizes, switched = zip(*parts, strict=True)
     return Change(max(deltas), max(sizes), sum(switched))
@@ -99,16 +96,15 @@ def _improve(
     absolute: float,
     local: float,
     order: Ints,
-    imitate: bool,
     old: Floats,
     new: Floats,
     policy: Ints,
 ) -> tuple[float, float, int]:
     delta = size = 0.0
-    switched, example = 0, -1
+    switched = 0
     for turn in range(first, last):
         s = order[turn] if len(order) else turn
-        best, worst, choice, current = -np.inf, np.inf, rows[s], -np.inf
+        best, choice, current = -np.inf, rows[s], -np.inf
         floor = -np.inf
         if ceiling < np.inf:
             future = _expected(offsets, probabilities, successors, done, policy[s], old)
@@ -120,15 +116,11 @@ def _improve(
             q = rewards[row] + gamma * future
             current = q if row == policy[s] else current
             choice = row if q > best else choice
-            best, worst = max(best, q), min(worst, q)
+            best = max(best, q)
         noise = absolute + local * (abs(best) + abs(rewards[choice]))
         if best - current > noise:
             policy[s] = choice
             switched += 1
-        if imitate and best - worst > noise:
-            example = policy[s] - rows[s]
-        elif imitate and 0 <= example < rows[s + 1] - rows[s]:
-            policy[s] = rows[s] + example
         delta, size = max(delta, abs(best - old[s])), max(size, abs(best))
         new[s] = best
     return delta, size, switched

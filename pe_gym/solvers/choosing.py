@@ -11,6 +11,8 @@ from pe_gym.solvers.method import Method
 _SMALL_STEPS = 1_000_000
 _BANDED_STEPS = 24
 _QUICK_LEAK = 3e-4
+_COMPENSATION = 0.9999  # all of it would let a pivot reach zero
+_SAFE_COMPENSATION = 0.85
 _LU_ALWAYS_FITS = 10_000
 
 
@@ -20,7 +22,8 @@ def direct_methods(chain: Chain) -> Iterator[Method | None]:
     yield sparse_lu(chain)
 
 
-def automatic_methods(chain: Chain) -> Iterator[Method | None]:
+def automatic_methods(chain: Chain, greedy: bool = False) -> Iterator[Method | None]:
+    """A ``greedy`` policy's chain flows one way, which suits relaxing better than merging."""
     if chain.n_states <= SMALL:
         yield from direct_methods(chain)
         return
@@ -35,17 +38,19 @@ def automatic_methods(chain: Chain) -> Iterator[Method | None]:
     yield shifted_sweeps(chain)
     local = not scatters(chain.offsets, chain.targets)
     diffusive = chain.leak.mean() < _QUICK_LEAK and reversibility(chain) > 0.99
-    if not diffusive:
-        yield incomplete_lu(chain, 64, compensated=local)
+    if greedy:
+        yield incomplete_lu(chain, 400, _SAFE_COMPENSATION * local)
+    elif not diffusive:
+        yield incomplete_lu(chain, 64, _COMPENSATION * local)
     yield (hierarchy := multigrid(chain, thinning=True))
     # Where merging states does not thin the moves, factors would fill in.
     factorable = hierarchy is not None
     del hierarchy
     if diffusive:
-        yield incomplete_lu(chain, 64, compensated=local)
+        yield incomplete_lu(chain, 64, _COMPENSATION * local)
     if factorable:
         yield sparse_lu(chain)
-    yield incomplete_lu(chain, 2000, compensated=False)
+    yield incomplete_lu(chain, 2000, 0.0)
     if not factorable:  # dense clusters that seldom meet
         yield multigrid(chain, thinning=False)
     if not factorable and chain.n_states <= _LU_ALWAYS_FITS:

@@ -4,6 +4,7 @@ Policy iteration finishes the job unless the opening already has.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from pe_gym.solvers.policy_iteration import (
     sweep_both_ways,
     sweep_order,
 )
+from pe_gym.solvers.reach import Reach
 from pe_gym.solvers.two_array import shifted_sweeps
 
 _OPENING_SWEEPS = 6
@@ -29,15 +31,13 @@ _OPENING_SWEEPS = 6
 def eager_planning(mdp: Mdp, gamma: float, resolution: Resolution) -> Iterator[Step]:
     policy = np.empty(mdp.n_states, np.int32)
     _best_paid(mdp.rows, mdp.rewards, policy)
-    # From below, in-place sweeps spread outwards from the rewards.
-    values = np.full(mdp.n_states, max(min(float(mdp.rewards.min()), 0.0) / (1 - gamma), -1e300))
+    values = np.full(mdp.n_states, _floor(mdp, gamma))
     order = acyclic_order(mdp.state_offsets, mdp.successors)
+    opening = _by_sweeps(mdp, gamma, values, policy)
     if order is not None:
         opening = _in_order(mdp, gamma, values, policy, order)
     elif mdp.scatters:
-        opening = _by_shifts(mdp, gamma, resolution, values, policy)
-    else:
-        opening = _by_sweeps(mdp, gamma, values, policy)
+        opening = chain(_by_shifts(mdp, gamma, resolution, values, policy), opening)
     for change in opening:
         yield Step(values, policy, change.delta)
         # A small model is owed every digit, which only a fixed point or a factorisation gives.
@@ -54,12 +54,22 @@ def _in_order(
         yield improve(mdp, gamma, values, values, policy, Margin(0.0), order)
 
 
+def _floor(mdp: Mdp, gamma: float) -> float:
+    """No value is lower. From here, in-place sweeps spread outwards from the rewards."""
+    return max(min(float(mdp.rewards.min()), 0.0) / (1 - gamma), -1e300)
+
+
 def _by_sweeps(mdp: Mdp, gamma: float, values: Floats, policy: Ints) -> Iterator[Change]:
     """Where moves are certain, a few sweeps find the shortest paths."""
-    certain = len(mdp.done) == len(mdp.rewards)
-    order = sweep_order(mdp)
-    for turn in range(_OPENING_SWEEPS if certain else 1):
-        yield sweep_both_ways(mdp, gamma, values, policy, order, guessing=turn == 0)
+    floor, order = _floor(mdp, gamma), sweep_order(mdp)
+    values.fill(floor)
+    for _ in range(_OPENING_SWEEPS if len(mdp.done) == len(mdp.rewards) else 1):
+        yield sweep_both_ways(mdp, gamma, values, policy, order)
+    # Far off, the news is lost in rounding and all actions look alike: head for where it is not.
+    informed = values > floor * (1 - 1e-9)
+    if floor and mdp.n_states > SMALL and 0 < informed.mean() < 0.9:
+        far, rows = Reach(mdp).heading(np.ones(len(mdp.rewards), bool), informed, or_end=False)
+        policy[far] = rows[far]
 
 
 def _by_shifts(

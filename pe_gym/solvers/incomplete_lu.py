@@ -13,12 +13,10 @@ from pe_gym.solvers.krylov import SHADOW, bicgstab
 from pe_gym.solvers.method import Goal, Method
 from pe_gym.solvers.triangles import triangles
 
-_COMPENSATION = 0.9999  # all of it would let a pivot reach zero
 
-
-def incomplete_lu(chain: Chain, patience: int, compensated: bool) -> Method:
+def incomplete_lu(chain: Chain, patience: int, compensation: float) -> Method:
     """Compensating for dropped fill is several times faster on maps, and unstable elsewhere."""
-    earlier, later, pivots, diagonal = triangles(chain.moves, _COMPENSATION * compensated)
+    earlier, later, pivots, diagonal = triangles(chain.moves, compensation)
     scratch = np.empty(chain.n_states)
 
     def product(given: Floats, lifted: Floats, image: Floats) -> tuple[float, float, float]:

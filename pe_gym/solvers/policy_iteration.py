@@ -1,6 +1,7 @@
 """Policy iteration: evaluate, improve, and stop when no action is better by a margin."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 from zlib import crc32
 
@@ -11,6 +12,7 @@ from pe_gym.progress import Progress
 from pe_gym.solvers.backup import Change, Margin, improve
 from pe_gym.solvers.certificate import Ledger
 from pe_gym.solvers.chain import Chain, chain_of
+from pe_gym.solvers.choosing import automatic_methods
 from pe_gym.solvers.linear import Accuracy, Ladder, solve_chain
 from pe_gym.solvers.loops import settle_loops
 from pe_gym.solvers.mdp import SMALL, Mdp
@@ -105,8 +107,7 @@ def policy_iteration(
             if order is None and (not mdp.scatters or rounds == _SCATTERED_ROUNDS):
                 order = sweep_order(mdp)
             if order is not None:
-                guessing = mdp.scatters and rounds == _SCATTERED_ROUNDS and gamma < 1
-                sweep_both_ways(mdp, gamma, values, better, order, guessing)
+                sweep_both_ways(mdp, gamma, values, better, order)
         chain = made_to_end(mdp, gamma, better, policy, watch_gains=True)
         if exact and np.array_equal(better, policy):
             return
@@ -125,14 +126,12 @@ def sweep_order(mdp: Mdp) -> Ints:
     return np.argsort(steps, kind="stable").astype(np.int32)
 
 
-def sweep_both_ways(
-    mdp: Mdp, gamma: float, values: Floats, policy: Ints, order: Ints, guessing: bool
-) -> Change:
+def sweep_both_ways(mdp: Mdp, gamma: float, values: Floats, policy: Ints, order: Ints) -> Change:
     # Differences far too small to matter still show which way is better. But where nothing is
     # discounted, following mere noise leads to policies that dawdle for ever.
     margin = Margin(0.0, 1e-14 if gamma <= _ROUGH_GAMMA else 1e-10)
-    improve(mdp, gamma, values, values, policy, margin, order, guessing)
-    return improve(mdp, gamma, values, values, policy, margin, order[::-1].copy(), guessing)
+    improve(mdp, gamma, values, values, policy, margin, order)
+    return improve(mdp, gamma, values, values, policy, margin, order[::-1].copy())
 
 
 def made_to_end(
@@ -170,5 +169,7 @@ def _evaluate(
         max(resolution.absolute / 16, 1e-300), max(resolution.overall, resolution.local) / 16
     )
     exact = not rough or _ROUGHNESS * ledger.miss <= fine.at(ledger.size)
-    Ladder(chain).reduce(ledger, fine if exact else Goal(_ROUGHNESS * ledger.miss))
+    Ladder(chain, partial(automatic_methods, greedy=rough)).reduce(
+        ledger, fine if exact else Goal(_ROUGHNESS * ledger.miss)
+    )
     return ledger.values, exact

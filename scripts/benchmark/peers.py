@@ -106,7 +106,7 @@ def discrete_dp(work):
 def _loosest(prepare, accurate, allowed):
     """``prepare(tolerance)`` gives the call to time. Loosens while it passes, else tightens."""
     best = math.inf
-    for factors in ((1, 1, 10, 100, 1000), (0.1, 0.01)):
+    for factors in ((1, 10, 100, 1000), (0.1, 0.01)):
         for factor in factors:
             solve, read = prepare(allowed * factor)
             yield best

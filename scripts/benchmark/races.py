@@ -13,6 +13,7 @@ import pe_gym as pe
 
 TOL = 1e-8
 PATIENCE = 20  # a peer is stopped at this many times our time
+LONGEST = 30  # or after this many seconds
 
 EVALUATED = {
     "lake, γ 0.99": w.lake,
@@ -49,9 +50,10 @@ def _cases(families, sizes, seed):
             yield name, family(size, np.random.default_rng([seed, size]))
 
 
-def _race(title, families, sizes, seed, ours, backup, trials):
+def _race(title, families, sizes, seed, ours, backup, trials, heats=False):
+    """With ``heats``, the largest size is run only by the peers that finished the one before."""
     header(title, "States", "pe_gym", "Fastest peer", "Its time", "Ratio")
-    ratios = []
+    ratios, finishers = [], []
     for name, work in _cases(families, sizes, seed):
         result, truth = ours(work, TOL), ours(work, TOL / 10).values
         allowed = TOL * max(np.abs(truth).max(), work.model.largest_reward)
@@ -62,10 +64,15 @@ def _race(title, families, sizes, seed, ours, backup, trials):
         assert accurate(result.values) and result.error_bound <= allowed * 1.001, name
         seconds = best_time(partial(ours, work, TOL), 1.0)
 
-        limit, fastest, peer = max(PATIENCE * seconds, 0.5), math.inf, None
-        for label, trial in trials(work, accurate, allowed):
+        limit, fastest, peer = min(max(PATIENCE * seconds, 0.5), LONGEST), math.inf, None
+        entrants = dict(trials(work, accurate, allowed))
+        if heats and len(truth) > 500_000:
+            entrants = {label: entrants[label] for label in finishers or list(entrants)[:3]}
+        finishers = []
+        for label, trial in entrants.items():
             taken = last_report(min(limit, 2 * fastest) + 0.5, *trial)
             fastest, peer = (taken, label) if taken < fastest else (fastest, peer)
+            finishers += [label] * (taken < math.inf)
         # Watching a peer's error slows it, so one that was stopped is given the benefit of half.
         ratios.append((fastest if peer else limit / 2) / seconds)
         times = (peer, shown(fastest)) if peer else ("none finished", f"over {shown(limit / 2)}")
@@ -97,4 +104,4 @@ def solve(sizes, seed):
 
     for method in ("pi", "mpi"):  # QuantEcon compiles on first use
         peers.discrete_dp(w.lake(100, np.random.default_rng(seed))).solve(method)
-    _race("`solve`", SOLVED, sizes, seed, ours, lambda _, q: q.max(1), trials)
+    _race("`solve`", SOLVED, sizes, seed, ours, lambda _, q: q.max(1), trials, heats=True)
