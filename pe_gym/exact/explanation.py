@@ -7,6 +7,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats
 from pe_gym.model import Model
+from pe_gym.model.tables import merged
 from pe_gym.notebook import Displayable
 
 
@@ -73,14 +74,13 @@ def explain(
     branches = []
     for action in np.flatnonzero(model.available[list(weights)].all(axis=0)).tolist():
         chance = float(probabilities[first, action])
-        merged: dict[tuple[int, float, bool], float] = {}
-        for state, weight in weights.items():
-            for p, successor, reward, done in model.outcomes_of(state, action):
-                merged[successor, reward, done] = (
-                    merged.get((successor, reward, done), 0) + weight * p
-                )
+        outcomes = merged(
+            (weight * p, successor, reward, done)
+            for state, weight in weights.items()
+            for p, successor, reward, done in model.outcomes_of(state, action)
+        )
         leaves, q = [], 0.0
-        for (successor, reward, done), p in merged.items():
+        for p, successor, reward, done in outcomes:
             future = 0.0 if done else float(next_values[successor])
             term = p * (reward + gamma * future)
             q += term
