@@ -1,8 +1,6 @@
 """``pe-gym evaluate``."""
 
-import sys
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -10,8 +8,7 @@ from pe_gym.adapters import as_model
 from pe_gym.cli import options
 from pe_gym.cli.inputs import open_policy, open_source
 from pe_gym.cli.values import Report
-from pe_gym.exact import evaluation, sweeping
-from pe_gym.exact.policies import resolve_policy
+from pe_gym.exact import evaluation
 from pe_gym.files.words import literal
 
 
@@ -45,27 +42,20 @@ def evaluate(
     env = open_source(source, env_args)
     model = as_model(env)
     report = Report(model, explain, as_json, image, output)
-    chosen = resolve_policy(model, open_policy(policy, model, q_table, epsilon), gamma)
-    settings: dict[str, Any] = {
-        "gamma": gamma,
-        "method": "in_place" if trace and method == "auto" else method,
-        "tol": tol,
-        "theta": theta,
-        "order": order and literal(order),
-        "initial": initial and literal(initial),
-    }
-    if trace:
-        if horizon is not None or method == "direct":
-            raise ValueError("--trace follows sweeps; leave out --horizon and --method direct")
-        last = report.trace("sweep", sweeping.sweeps(model, chosen, **settings))
-        # One sweep yields all that a result holds besides what the trace has found.
-        settings["theta"] = sys.float_info.max
-        first = evaluation.evaluate(model, chosen, **settings)
-        result = replace(
-            first, values=last.values, error_bound=last.error_bound, sweeps=last.number
-        )
-    else:
-        result = evaluation.evaluate(model, chosen, horizon=horizon, **settings)
+    if trace and (horizon is not None or method == "direct"):
+        raise ValueError("--trace follows sweeps; leave out --horizon and --method direct")
+    result = evaluation.evaluate(
+        model,
+        open_policy(policy, model, q_table, epsilon),
+        gamma=gamma,
+        method=method,
+        tol=tol,
+        theta=theta,
+        horizon=horizon,
+        order=order and literal(order),
+        initial=initial and literal(initial),
+        on_step=report.tracing("sweep") if trace else None,
+    )
     # Arrows show that a file was read as it was meant. They cannot show probabilities.
     certain = model.n_actions > 1 and (result.probabilities.max(axis=1) == 1)[~model.terminal].all()
     report.deliver(env, result, with_policy=bool(certain))

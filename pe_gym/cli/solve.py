@@ -1,6 +1,6 @@
 """``pe-gym solve``."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -40,17 +40,18 @@ def solve(
     env = open_source(source, env_args)
     model = as_model(env)
     report = Report(model, explain, as_json, image, output)
-    settings: dict[str, Any] = {
-        "gamma": gamma,
-        "method": method,
-        "tol": tol,
-        "k": k,
-        "in_place": in_place,
-        "initial": initial and literal(initial),
-        "initial_policy": initial_policy and open_policy(initial_policy, model),
-    }
-    if trace:
-        if horizon is not None:
-            raise ValueError("--trace follows iterations, and a horizon has none; leave one out")
-        report.trace("iteration", planning.iterations(model, **settings))
-    report.deliver(env, planning.solve(model, horizon=horizon, **settings), with_policy=True)
+    if trace and horizon is not None:
+        raise ValueError("--trace follows iterations, and a horizon has none; leave one out")
+    solution = planning.solve(
+        model,
+        gamma=gamma,
+        method=method,
+        tol=tol,
+        horizon=horizon,
+        k=k,
+        in_place=in_place,
+        initial=initial and literal(initial),
+        initial_policy=initial_policy and open_policy(initial_policy, model),
+        on_step=report.tracing("iteration") if trace else None,
+    )
+    report.deliver(env, solution, with_policy=True)

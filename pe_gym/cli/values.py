@@ -1,6 +1,6 @@
 """The report that ``evaluate`` and ``solve`` share."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -32,28 +32,34 @@ class Report:
         self._model, self._as_json, self._image, self._output = model, as_json, image, output
         self._explained: list[Hashable] = []
         self._extras: dict[str, Any] = {}
+        self._traced = False
+        self._skipped: Any = None
         if explain is not None:
             self._explained = [model.distinct_observations[position_in(model, explain)]]
         if output is not None:
             checked_suffix(output)
 
-    def trace(self, unit: str, steps: Iterable[Any]) -> Any:
-        """Follows sweeps or iterations. A long run is thinned, but ends with the step returned."""
-        if not self._as_json:
-            print(f"{unit:>9}  {'delta':>11}  {'error bound':>11}")
-        step, spacing = None, 1
-        for step in steps:
+    def tracing(self, unit: str) -> Callable[[Any], None]:
+        """Follows sweeps or iterations. A long run is thinned, but its last step is shown."""
+        spacing = 1
+
+        def follow(step: Any) -> None:
+            nonlocal spacing
+            if step.number == 1 and not self._as_json:
+                print(f"{unit:>9}  {'delta':>11}  {'error bound':>11}")
             if step.number > _TRACED_IN_FULL * spacing:
                 spacing *= 10
-            if step.number % spacing == 0:
+            self._traced, self._skipped = True, step if step.number % spacing else None
+            if self._skipped is None:
                 self._show(step)
-        if step is not None and step.number % spacing:
-            self._show(step)
-        if not self._as_json:
-            print()
-        return step
+
+        return follow
 
     def deliver(self, source: Any, result: Evaluation, *, with_policy: bool) -> None:
+        if self._skipped is not None:
+            self._show(self._skipped)
+        if self._traced and not self._as_json:
+            print()
         backups = [result.explain(observation) for observation in self._explained]
         if self._output is not None:
             save_result(result, self._output)

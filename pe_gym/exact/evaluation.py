@@ -1,5 +1,6 @@
 """``evaluate``: a policy's values, with a proven error bound."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pe_gym.adapters import as_model
@@ -9,7 +10,7 @@ from pe_gym.exact import horizon as horizons
 from pe_gym.exact.policies import resolve_policy, timed_actions
 from pe_gym.exact.problem import checked_method, initial_values, one_hot, policy_chain
 from pe_gym.exact.result import Evaluation
-from pe_gym.exact.sweeping import SWEEP_METHODS, SweepRun
+from pe_gym.exact.sweeping import SWEEP_METHODS, Sweep, SweepRun
 from pe_gym.limits import checked_gamma, checked_horizon, checked_positive
 from pe_gym.model import Model, TimedPolicy, action_probabilities
 from pe_gym.solvers.choosing import automatic_methods, direct_methods
@@ -35,28 +36,32 @@ def evaluate(
     horizon: int | None = None,
     order: Any = None,
     initial: Any = None,
+    on_step: Callable[[Sweep], None] | None = None,
 ) -> Evaluation:
     """Solves v(s) = Σ π(a|s) Σ p(s', r|s, a) [r + γ v(s')] for an env, id, ``Model`` or table.
 
     The error bound is at most ``tol`` times the largest value or reward, or ``ConvergenceError``
     is raised. ``theta`` asks for the textbook stop, Δ < θ, instead. ``horizon`` counts only so
-    many steps. ``order`` and ``initial`` set the order of sweeps and their first values.
+    many steps. ``order`` and ``initial`` set the order of sweeps and their first values, and
+    ``on_step`` is called with each sweep.
     """
     gamma, tol = checked_gamma(gamma), checked_positive("tol", tol)
     method = checked_method(method, METHODS)
     model = as_model(source)
     accuracy = Accuracy(tol, model.largest_reward)
     policy = resolve_policy(model, policy, gamma)
-    sweeping = theta is not None or order is not None
+    sweeping = theta is not None or order is not None or on_step is not None
     if horizon is not None or isinstance(policy, TimedPolicy):
         if sweeping or initial is not None:
             raise ValueError(
                 "a horizon fixes the sweeps (two arrays, from 0, one for each step); "
-                "leave out theta, order and initial"
+                "leave out theta, order, initial and on_step"
             )
         return proven(_over_horizon(model, policy, gamma, horizon, accuracy), accuracy)
     if sweeping and method == "direct":
-        raise ValueError("theta and order apply to sweeps; use method='in_place' or 'two_array'")
+        raise ValueError(
+            "theta, order and on_step apply to sweeps; use method='in_place' or 'two_array'"
+        )
 
     probabilities = action_probabilities(model, policy)
     settled = settle_loops(policy_chain(model, probabilities, gamma))
@@ -77,7 +82,7 @@ def evaluate(
     if sweeping or method in SWEEP_METHODS:
         method = "in_place" if method == "auto" else method
         run = SweepRun(model, settled, gamma, method, order, initial, theta, tol)
-        last = run.last()
+        last = run.followed(on_step) if on_step else run.last()
         swept = result(last.values, last.error_bound, method, last.number)
         if run.failure:
             raise ConvergenceError(run.failure, swept)

@@ -1,7 +1,7 @@
 """``solve``: an optimal policy that earns the values it reports."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,25 +65,27 @@ def solve(
     in_place: bool = False,
     initial: Any = None,
     initial_policy: Any = None,
+    on_step: Callable[[Iteration], None] | None = None,
 ) -> Solution:
     """An optimal policy for an env, id, ``Model`` or table, with its values.
 
     ``k`` is the number of sweeps in each iteration of modified policy iteration, and ``in_place``
     makes those and value iteration's use one array. A method starts from ``initial`` values or
-    from ``initial_policy``. With ``horizon`` the policy depends on the step.
+    from ``initial_policy``. With ``horizon`` the policy depends on the step. ``on_step`` is
+    called with each iteration.
     """
     model, gamma = as_model(source), checked_gamma(gamma)
     accuracy = Accuracy(checked_positive("tol", tol), model.largest_reward)
     seen = all_seeing(model) if model.has_hidden_state else model
     if horizon is None:
         run = _Run(model, gamma, accuracy, method, k, in_place, initial, initial_policy)
-        solution = run.solution(seen)
+        solution = run.solution(seen, on_step)
     else:
         problem.checked_method(method, METHODS)
-        if in_place or any(option is not None for option in (k, initial, initial_policy)):
+        if in_place or any(option is not None for option in (k, initial, initial_policy, on_step)):
             raise ValueError(
                 "a horizon is planned by backward induction; "
-                "leave out k, in_place, initial and initial_policy"
+                "leave out k, in_place, initial, initial_policy and on_step"
             )
         solution = plan_backward(seen, gamma, checked_horizon(horizon))
     if seen is not model:
@@ -146,22 +148,23 @@ class _Run:
             self._steps = planner.by_values(values, rows, k, in_place)
 
     def each(self) -> Iterator[Iteration]:
+        return (self._iteration(number, step) for number, step in enumerate(self._followed(), 1))
+
+    def _followed(self, on_step: Callable[[Iteration], None] | None = None) -> Iterator[Step]:
+        """The method's steps. If it gives up, the partial result is put in the caller's terms."""
         number = 0
         try:
             for number, step in enumerate(self._steps, 1):
-                yield self._iteration(number, step)
+                if on_step:
+                    on_step(self._iteration(number, step))
+                yield step
         except ConvergenceError as error:
             if isinstance(error.result, Step):
                 error.result = self._iteration(number, error.result)
             raise
 
-    def solution(self, model: Model) -> Solution:
-        try:
-            step, count = last(self._steps, self._method.replace("_", " "))
-        except ConvergenceError as error:
-            if isinstance(error.result, Step):
-                error.result = self._iteration(0, error.result)
-            raise
+    def solution(self, model: Model, on_step: Callable[[Iteration], None] | None) -> Solution:
+        step, count = last(self._followed(on_step), self._method.replace("_", " "))
         planner = self._planner
         plan = planner.conclude(step if self._by_policies else planner.polished(step))
         tied = plan.tied

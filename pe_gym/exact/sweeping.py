@@ -1,7 +1,7 @@
 """Textbook sweeps, one at a time or to the end, each with its error bound."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,11 +82,15 @@ class SweepRun:
         self.failure: str | None = None
 
     def each(self) -> Iterator[Sweep]:
-        while not self._finished:
-            self._advance(1)
-            yield self._latest()
+        yield from self._singly()
         if self.failure:
             raise ConvergenceError(self.failure, self._latest())
+
+    def followed(self, on_step: Callable[[Sweep], None]) -> Sweep:
+        """Like ``last``, but one sweep at a time."""
+        for sweep in self._singly():
+            on_step(sweep)
+        return self._latest()
 
     def last(self) -> Sweep:
         with Progress("sweeping") as progress:
@@ -95,6 +99,11 @@ class SweepRun:
                 self._advance(1 + self._sweeper.count // 2)
                 progress.update(note=f"sweep {self._sweeper.count:,}, bound {self._bound:.1e}")
         return self._latest()
+
+    def _singly(self) -> Iterator[Sweep]:
+        while not self._finished:
+            self._advance(1)
+            yield self._latest()
 
     def _latest(self) -> Sweep:
         sweeper = self._sweeper

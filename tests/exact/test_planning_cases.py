@@ -155,3 +155,11 @@ def test_an_exit_too_rare_to_show_in_the_values():
 def test_a_gain_too_small_for_a_float_is_still_endless():
     table = [[[(1.0, 0, 0, False), (1e-200, 0, 1e-200, False)]]]
     assert pe.evaluate(table, [0], gamma=1).values[0] == math.inf
+
+
+def test_on_step_sees_the_iterations_of_the_run_that_answers():
+    seen = []
+    best = pe.solve("FrozenLake-v1", gamma=0.9, method="value_iteration", on_step=seen.append)
+    expected = pe.iterations("FrozenLake-v1", gamma=0.9, method="value_iteration")
+    assert [step.delta for step in seen] == [step.delta for step in expected]
+    assert len(seen) == best.iterations
