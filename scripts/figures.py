@@ -9,8 +9,8 @@ from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from PIL import Image
 
 import pe_gym as pe
-from pe_gym.rendering.canvas import blank, pixels_of
-from pe_gym.rendering.figures import picture_of, private_figure
+from pe_gym.rendering.plots.figures import picture_of, private_figure
+from pe_gym.rendering.raster.canvas import blank, pixels_of
 from pe_gym.rendering.traces import Problem
 from pe_gym.rendering.viewer.lesson import Lesson
 from pe_gym.rendering.viewer.screen import Screen

@@ -12,8 +12,8 @@ from pe_gym.cli.forecast import FIELDS as FORECAST_FIELDS
 from pe_gym.cli.inputs import open_policy, open_source
 from pe_gym.cli.reports import fields_of, print_json, write_image
 from pe_gym.cli.rollout import DEFAULT_EPISODES, EpisodeCount
-from pe_gym.sampling.claims import claimed_model
-from pe_gym.sampling.rollouts import checked_run
+from pe_gym.sampling.comparing.claims import claimed_model
+from pe_gym.sampling.play.rollouts import checked_run
 
 _FIELDS = (
     *("agrees", "exact", "sampled", "interval", "checks", "contradictions"),

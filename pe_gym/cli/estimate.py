@@ -12,8 +12,8 @@ from pe_gym.cli.inputs import open_source
 from pe_gym.cli.reports import fields_of, print_json, write_image
 from pe_gym.cli.rollout import DEFAULT_EPISODES, EpisodeCount, Simulate, open_playable
 from pe_gym.errors import ConvergenceError, ModelError
-from pe_gym.sampling.estimators import METHODS, checked_methods
-from pe_gym.sampling.rollouts import checked_run
+from pe_gym.sampling.play.rollouts import checked_run
+from pe_gym.sampling.prediction.estimators import METHODS, checked_methods
 
 
 def estimate(

@@ -4,7 +4,7 @@ from pe_gym.adapters import as_model
 from pe_gym.cli import options
 from pe_gym.cli.inputs import open_policy, open_source
 from pe_gym.cli.reports import fields_of, print_json, write_image
-from pe_gym.exact import forecasting
+from pe_gym.exact.forecast import forecasting
 
 FIELDS = (
     *("mean", "std", "length", "terminated", "truncated", "endless", "endings", "named_endings"),

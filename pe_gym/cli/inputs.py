@@ -11,10 +11,11 @@ import gymnasium as gym
 from pe_gym.adapters import make_env
 from pe_gym.errors import ModelError, PolicyError
 from pe_gym.files.maps import load_map
-from pe_gym.files.models import is_model_file, load_model
+from pe_gym.files.models.loading import is_model_file, load_model
 from pe_gym.files.python_files import defined_in, python_target, source_in
 from pe_gym.files.words import actions_of, literal
-from pe_gym.model import Model, greedy
+from pe_gym.model import Model
+from pe_gym.policy import greedy
 
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w*$|^\.{0,2}[/\\]")
 
@@ -61,7 +62,7 @@ def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float
         if q_table or epsilon:
             raise PolicyError(f"--q-table and --epsilon need a Q-table, but the policy is {policy}")
         return policy.lower()
-    from pe_gym.files import policies
+    from pe_gym.files.policies import loading as policies
 
     if target:
         found = defined_in(*target, default="policy")

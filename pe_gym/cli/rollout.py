@@ -10,8 +10,8 @@ from pe_gym.cli import options
 from pe_gym.cli.inputs import open_policy, open_source
 from pe_gym.cli.reports import fields_of, print_json, write_image
 from pe_gym.errors import ModelError
-from pe_gym.sampling.actors import blank_model, numbered
-from pe_gym.sampling.rollouts import checked_run, spaces_of
+from pe_gym.sampling.play.actors import blank_model, numbered
+from pe_gym.sampling.play.rollouts import checked_run, spaces_of
 
 EpisodeCount = Annotated[int, Option("--episodes", help="How many episodes to play.")]
 Simulate = Annotated[

@@ -1,38 +1,23 @@
 """The envs registered under ``pe_gym/``, and the classes to build more from."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 import gymnasium as gym
+import lazy_loader
 
-if TYPE_CHECKING:
-    from pe_gym.envs.grid_world import GridWorld
-    from pe_gym.envs.table_env import TableEnv
+# Every ``import pe_gym`` runs this file, so the classes in __init__.pyi load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = ["GridWorld", "TableEnv"]
-
-# Every ``import pe_gym`` runs this file, so it only names the classes. Each loads on first use.
-_EPISODIC = {
-    "Corridor": "corridors",
-    "RandomWalk": "corridors",
-    "SlipperyWalk": "corridors",
-    "ShortCorridor": "corridors",
-    "GridWorld": "grid_world",
-    "Grid4x4": "textbook_grids",
-    "Grid4x3": "textbook_grids",
-    "WindyGrid": "textbook_grids",
-    "Gambler": "gambler",
-}
-_CONTINUING = {
-    "Grid5x5": "textbook_grids",
-    "TwoState": "chains",
-    "RiverSwim": "chains",
-    "Forest": "chains",
-    "CarRental": "car_rental",
-    "Inventory": "operations",
-    "Queue": "operations",
-}
-_HOMES = {"TableEnv": "table_env", **_EPISODIC, **_CONTINUING}
+_EPISODIC = (
+    "Corridor",
+    "RandomWalk",
+    "SlipperyWalk",
+    "ShortCorridor",
+    "GridWorld",
+    "Grid4x4",
+    "Grid4x3",
+    "WindyGrid",
+    "Gambler",
+)
+_CONTINUING = ("Grid5x5", "TwoState", "RiverSwim", "Forest", "CarRental", "Inventory", "Queue")
 
 # Without a limit, an episode of a continuing task would never be over.
 _CONTINUING_STEPS = 100
@@ -40,12 +25,6 @@ _CONTINUING_STEPS = 100
 for _name in (*_EPISODIC, *_CONTINUING):
     gym.register(
         f"pe_gym/{_name}-v0",
-        entry_point=f"{__name__}.{_HOMES[_name]}:{_name}",
+        entry_point=f"{__name__}:{_name}",
         max_episode_steps=_CONTINUING_STEPS if _name in _CONTINUING else None,
     )
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

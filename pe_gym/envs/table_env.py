@@ -106,7 +106,7 @@ class TableEnv(gym.Env[Any, Any]):
             return None
         if self.render_mode == "ansi":
             return self._as_text()
-        frames = import_module("pe_gym.rendering.frames")
+        frames = import_module("pe_gym.rendering.raster.frames")
         frame = frames.frame(self.model, self._state())
         if self.render_mode == "rgb_array":
             return frame

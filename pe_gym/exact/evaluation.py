@@ -12,11 +12,12 @@ from pe_gym.exact.problem import checked_method, initial_values, one_hot, policy
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.sweeping import SWEEP_METHODS, Sweep, SweepRun
 from pe_gym.limits import checked_gamma, checked_horizon, checked_positive
-from pe_gym.model import Model, TimedPolicy, action_probabilities
-from pe_gym.solvers.choosing import automatic_methods, direct_methods
-from pe_gym.solvers.linear import Accuracy, solve_chain
-from pe_gym.solvers.loops import settle_loops
-from pe_gym.solvers.method import largest_finite
+from pe_gym.model import Model
+from pe_gym.policy import TimedPolicy, action_probabilities
+from pe_gym.solvers.linear.choosing import automatic_methods, direct_methods
+from pe_gym.solvers.linear.method import largest_finite
+from pe_gym.solvers.linear.solving import Accuracy, solve_chain
+from pe_gym.solvers.long_run.loops import settle_loops
 
 __all__ = ["METHODS", "Evaluation", "evaluate", "proven"]
 

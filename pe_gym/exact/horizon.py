@@ -13,10 +13,10 @@ from pe_gym.progress import Progress
 from pe_gym.solvers.backup import Margin, action_values, improve
 from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.linear import Accuracy, longest_time
-from pe_gym.solvers.loops import settle_loops
-from pe_gym.solvers.method import largest
-from pe_gym.solvers.sweep import Sweeper
+from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.solving import Accuracy, longest_time
+from pe_gym.solvers.long_run.loops import settle_loops
+from pe_gym.solvers.textbook.policy_evaluation import Sweeper
 
 _ANY_CHANGE = 5e-324
 

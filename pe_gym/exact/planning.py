@@ -23,13 +23,14 @@ from pe_gym.limits import (
     checked_horizon,
     checked_positive,
 )
-from pe_gym.model import Model, action_probabilities
+from pe_gym.model import Model
+from pe_gym.policy import action_probabilities
 from pe_gym.solvers.backup import action_values
 from pe_gym.solvers.certificate import ROUND_UP
-from pe_gym.solvers.linear import Accuracy
-from pe_gym.solvers.method import largest
-from pe_gym.solvers.planner import Planner
-from pe_gym.solvers.policy_iteration import Step, last
+from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.solving import Accuracy
+from pe_gym.solvers.planning.planner import Planner
+from pe_gym.solvers.planning.policy_iteration import Step, last
 
 __all__ = ["METHODS", "Iteration", "Solution", "iterations", "solve"]
 

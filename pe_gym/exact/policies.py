@@ -7,8 +7,9 @@ import numpy as np
 
 from pe_gym.arrays import Ints
 from pe_gym.errors import PolicyError
-from pe_gym.model import Model, TimedPolicy, action_probabilities
+from pe_gym.model import Model
 from pe_gym.notebook import Displayable
+from pe_gym.policy import TimedPolicy, action_probabilities
 
 
 def resolve_policy(model: Model, policy: Any, gamma: float) -> Any:

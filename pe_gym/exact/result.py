@@ -15,8 +15,8 @@ from pe_gym.exact.visits import expected_visits, timed_visits
 from pe_gym.model import Model
 from pe_gym.notebook import Displayable
 from pe_gym.solvers.backup import action_values
-from pe_gym.solvers.linear import Accuracy
-from pe_gym.solvers.loops import Loop
+from pe_gym.solvers.linear.solving import Accuracy
+from pe_gym.solvers.long_run.loops import Loop
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

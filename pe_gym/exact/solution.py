@@ -10,8 +10,9 @@ from pe_gym.arrays import Ints, Mask
 from pe_gym.exact import summary
 from pe_gym.exact.horizon import best_values
 from pe_gym.exact.result import Evaluation
-from pe_gym.model import Model, TimedPolicy
-from pe_gym.model.policies import keyed_by
+from pe_gym.model import Model
+from pe_gym.policy import TimedPolicy
+from pe_gym.policy.forms import keyed_by
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats
 from pe_gym.model import Model
-from pe_gym.solvers.loops import Loop
+from pe_gym.solvers.long_run.loops import Loop
 
 _LOOPS_SHOWN = 3
 _STATES_SHOWN = 6

@@ -11,14 +11,15 @@ from pe_gym.errors import ConvergenceError
 from pe_gym.exact.policies import resolve_policy
 from pe_gym.exact.problem import checked_method, initial_values, policy_chain, sweep_order
 from pe_gym.limits import checked_gamma, checked_positive
-from pe_gym.model import Model, action_probabilities
+from pe_gym.model import Model
+from pe_gym.policy import action_probabilities
 from pe_gym.progress import Progress
 from pe_gym.solvers.certificate import ROUND_UP
-from pe_gym.solvers.linear import Accuracy, longest_time, solve_chain
-from pe_gym.solvers.loops import Settled, settle_loops
-from pe_gym.solvers.method import largest
+from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.solving import Accuracy, longest_time, solve_chain
+from pe_gym.solvers.long_run.loops import Settled, settle_loops
 from pe_gym.solvers.pacing import Pace
-from pe_gym.solvers.sweep import Sweeper
+from pe_gym.solvers.textbook.policy_evaluation import Sweeper
 
 SWEEP_METHODS = ("in_place", "two_array")
 

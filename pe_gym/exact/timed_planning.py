@@ -12,9 +12,9 @@ from pe_gym.limits import MAX_TIMED_POLICY_ENTRIES
 from pe_gym.model import Model
 from pe_gym.progress import Progress
 from pe_gym.solvers.backup import action_values
+from pe_gym.solvers.linear.method import largest
 from pe_gym.solvers.mdp import Mdp
-from pe_gym.solvers.method import largest
-from pe_gym.solvers.policy_iteration import TIE
+from pe_gym.solvers.planning.policy_iteration import TIE
 
 Merit = Callable[[int, Floats], Floats]
 """From a step and the q of each row, the numbers by which to rank the rows."""

@@ -8,9 +8,9 @@ from pe_gym.arrays import Floats, Ints
 from pe_gym.exact.horizon import check_work
 from pe_gym.exact.problem import mdp_of, policy_chain, rows_of
 from pe_gym.model import Model
-from pe_gym.solvers import graph
 from pe_gym.solvers.chain import Chain, chain_of
-from pe_gym.solvers.occupancy import occupancy
+from pe_gym.solvers.graph import chains as graph
+from pe_gym.solvers.linear.occupancy import occupancy
 
 
 def expected_visits(

@@ -9,7 +9,8 @@ import numpy as np
 from pe_gym.atomic import atomic_path
 from pe_gym.files import strict_json
 from pe_gym.files.reading import FilePath
-from pe_gym.model import Model, TimedPolicy
+from pe_gym.model import Model
+from pe_gym.policy import TimedPolicy
 
 if TYPE_CHECKING:
     from pe_gym.exact.result import Evaluation

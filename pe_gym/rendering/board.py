@@ -10,10 +10,10 @@ from pygame import Rect, Surface
 
 from pe_gym.arrays import Ints
 from pe_gym.model import Layout, Model
-from pe_gym.rendering.artwork import artwork_for
-from pe_gym.rendering.canvas import FAINT, Colour, blank, lettering, surface_of, write
+from pe_gym.rendering.raster.artwork import artwork_for
+from pe_gym.rendering.raster.canvas import FAINT, Colour, blank, lettering, surface_of, write
+from pe_gym.rendering.raster.tiles import ENDING, FLAT_COLOURS, GROUND
 from pe_gym.rendering.readings import acting, seen_in
-from pe_gym.rendering.tiles import ENDING, FLAT_COLOURS, GROUND
 
 MAX_PANELS = 64
 _LARGEST_CELL = 160

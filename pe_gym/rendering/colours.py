@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from pygame import Rect, Surface
 
 from pe_gym.arrays import Floats
-from pe_gym.rendering.canvas import FAINT, INK, Colour, Pixels, surface_of, write
 from pe_gym.rendering.digits import brief
+from pe_gym.rendering.raster.canvas import FAINT, INK, Colour, Pixels, surface_of, write
 
 SCALES = ("auto", "linear", "log")
 BAR_WIDTH = 118

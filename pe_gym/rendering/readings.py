@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pe_gym.arrays import Floats, Mask
-from pe_gym.exact.forecasting import Forecast
+from pe_gym.exact.forecast.forecasting import Forecast
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.solution import Solution
 from pe_gym.exact.summary import rounded_up

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from pe_gym.exact.forecasting import Forecast
+from pe_gym.exact.forecast.forecasting import Forecast
 from pe_gym.exact.result import Evaluation
 from pe_gym.model import Model
-from pe_gym.rendering.figures import picture_of, private_figure
-from pe_gym.rendering.overlay import render
 from pe_gym.rendering.picture import FilePath, Picture
-from pe_gym.rendering.plots import plot_learning_curves, plot_returns
+from pe_gym.rendering.plots.curves import plot_learning_curves, plot_returns
+from pe_gym.rendering.plots.figures import picture_of, private_figure
+from pe_gym.rendering.raster.overlay import render
 from pe_gym.sampling import Comparison, Episodes, Estimate, LearningCurves
 
 DRAWABLE = (Evaluation, Forecast, Estimate, Episodes, Comparison, LearningCurves)

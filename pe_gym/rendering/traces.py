@@ -14,7 +14,7 @@ from pe_gym.exact.evaluation import evaluate
 from pe_gym.exact.policies import resolve_policy
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.sweeping import Sweep, sweeps
-from pe_gym.model import action_probabilities
+from pe_gym.policy import action_probabilities
 from pe_gym.rendering.digits import heading
 from pe_gym.rendering.readings import Readings, readings_of
 

@@ -1,18 +1,5 @@
 """Episodes, what can be estimated from them, and how they compare with the exact answers."""
 
-from pe_gym.sampling.comparison import Comparison, compare
-from pe_gym.sampling.curves import LearningCurves, learning_curves
-from pe_gym.sampling.episodes import Episodes
-from pe_gym.sampling.estimation import Estimate, estimate
-from pe_gym.sampling.rollouts import rollout
+import lazy_loader
 
-__all__ = [
-    "Comparison",
-    "Episodes",
-    "Estimate",
-    "LearningCurves",
-    "compare",
-    "estimate",
-    "learning_curves",
-    "rollout",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,8 +10,8 @@ from pe_gym.arrays import Floats, Ints, Mask, owners
 from pe_gym.compiling import Kernel
 from pe_gym.model import Model
 from pe_gym.model.outcomes import Outcomes
-from pe_gym.sampling.actors import Positions
-from pe_gym.sampling.steps import Steps
+from pe_gym.sampling.play.actors import Positions
+from pe_gym.sampling.play.steps import Steps
 
 REWARD_TOLERANCE = 1e-6
 """Rewards this close, in proportion, are the same: an env may pay in single precision."""

@@ -11,7 +11,7 @@ import numpy as np
 from pe_gym.arrays import EPSILON, Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.method import largest
+from pe_gym.solvers.linear.method import largest
 
 ROUND_UP = 1 + 2.0**-30
 """Covers the rounding in a bound's own arithmetic."""

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import pe_gym as pe
 
 CORRIDOR = pe.from_env("pe_gym/Corridor-v0")
-SAMPLE = json.loads(Path(__file__).with_name("model-version-1.json").read_text())
+SAMPLE = json.loads(Path(__file__).parent.joinpath("models/model-version-1.json").read_text())
 WORDS = ["0", "1", "2", "-1", "0.5", "0,5", "1e999", "nan", "left", "right", "state", "action", ""]
 WORDS += ["q_left", "q_1", "←", "LR", "S", "G", "F", "#", '"', "(1, 2)", "[", "slip = 1", "value"]
 

@@ -3,7 +3,7 @@ import numpy as np
 import pygame
 
 import pe_gym  # noqa: F401  (registers the envs)
-from pe_gym.rendering.canvas import ACCENT, pixels_of
+from pe_gym.rendering.raster.canvas import ACCENT, pixels_of
 
 
 def agent_column(frame):

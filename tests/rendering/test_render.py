@@ -11,7 +11,7 @@ from PIL import Image
 
 import pe_gym as pe
 from pe_gym.rendering.digits import Digits, either
-from pe_gym.rendering.figures import COLOURS
+from pe_gym.rendering.plots.figures import COLOURS
 from pe_gym.rendering.readings import readings_of
 
 LAKE = "FrozenLake-v1"

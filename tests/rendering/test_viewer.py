@@ -7,8 +7,8 @@ import pytest
 from gym_ids import CLIFF, TAXI
 
 import pe_gym as pe
-from pe_gym.rendering.canvas import ACCENT, pixels_of
 from pe_gym.rendering.display import open_window
+from pe_gym.rendering.raster.canvas import ACCENT, pixels_of
 from pe_gym.rendering.traces import Problem
 from pe_gym.rendering.viewer.lesson import Lesson
 from pe_gym.rendering.viewer.window import Viewer

@@ -7,7 +7,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from pe_gym.adapters.discovery.graph import End, Graph, summed
+from pe_gym.adapters.discovery.search.graph import End, Graph, summed
 from pe_gym.errors import ModelError
 from pe_gym.limits import check_size
 from pe_gym.model import Model

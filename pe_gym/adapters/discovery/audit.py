@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from pe_gym.adapters.details import Kept
-from pe_gym.adapters.discovery.chooser import Plan
-from pe_gym.adapters.discovery.entropy import watching
-from pe_gym.adapters.discovery.graph import End
-from pe_gym.adapters.discovery.outputs import interpreted
-from pe_gym.adapters.discovery.sandbox import Sandbox
-from pe_gym.adapters.discovery.slots import patched
+from pe_gym.adapters.discovery.draws.chooser import Plan
+from pe_gym.adapters.discovery.draws.entropy import watching
+from pe_gym.adapters.discovery.search.graph import End
+from pe_gym.adapters.discovery.search.outputs import interpreted
+from pe_gym.adapters.discovery.snapshots.sandbox import Sandbox
+from pe_gym.adapters.discovery.snapshots.slots import patched
 from pe_gym.model import Model, observation_key
 
 

@@ -11,17 +11,17 @@ from gymnasium import spaces
 from pe_gym.adapters.details import Kept, described, name_of
 from pe_gym.adapters.discovery.assembly import assembled
 from pe_gym.adapters.discovery.audit import Audit
-from pe_gym.adapters.discovery.branches import Brancher
-from pe_gym.adapters.discovery.graph import Graph
-from pe_gym.adapters.discovery.guards import NotConstant
-from pe_gym.adapters.discovery.masks import Masks, NoMask
-from pe_gym.adapters.discovery.merging import comparable, merged_blocks
-from pe_gym.adapters.discovery.replay import Crash, Replayer
-from pe_gym.adapters.discovery.roles import Revised, Roles, is_called
-from pe_gym.adapters.discovery.sandbox import Sandbox, sandboxed
-from pe_gym.adapters.discovery.search import Request, Search
-from pe_gym.adapters.discovery.starts import memory_across_episodes
-from pe_gym.adapters.discovery.timeless import closed_at_truncation, without_step_count
+from pe_gym.adapters.discovery.draws.branches import Brancher
+from pe_gym.adapters.discovery.search.exploring import Request, Search
+from pe_gym.adapters.discovery.search.graph import Graph
+from pe_gym.adapters.discovery.search.masks import Masks, NoMask
+from pe_gym.adapters.discovery.search.merging import comparable, merged_blocks
+from pe_gym.adapters.discovery.search.replay import Crash, Replayer
+from pe_gym.adapters.discovery.search.starts import memory_across_episodes
+from pe_gym.adapters.discovery.search.timeless import closed_at_truncation, without_step_count
+from pe_gym.adapters.discovery.snapshots.guards import NotConstant
+from pe_gym.adapters.discovery.snapshots.roles import Revised, Roles, is_called
+from pe_gym.adapters.discovery.snapshots.sandbox import Sandbox, sandboxed
 from pe_gym.adapters.wrappers import Env, is_bystander, is_time_limit, layers_of, tightest
 from pe_gym.errors import ModelError
 from pe_gym.model import Model

@@ -6,8 +6,8 @@ import pygame
 from pygame import Rect, Surface
 
 from pe_gym.exact.explanation import Backup, Branch, Leaf
-from pe_gym.rendering.canvas import ACCENT, FAINT, INK, PAPER, RULE, Colour, Point, write
 from pe_gym.rendering.digits import brief
+from pe_gym.rendering.raster.canvas import ACCENT, FAINT, INK, PAPER, RULE, Colour, Point, write
 
 _ROW = 22
 _TEXT = 14

@@ -8,11 +8,11 @@ from pygame import Rect, Surface
 
 from pe_gym.exact.summary import rounded_up
 from pe_gym.rendering.board import Board
-from pe_gym.rendering.canvas import ACCENT, FAINT, INK, PAPER, RULE, ink_on, lettering, write
 from pe_gym.rendering.colours import BAR_WIDTH, ColourScale
 from pe_gym.rendering.digits import Digits, brief
-from pe_gym.rendering.painting import can_show_q, paint_q, paint_values, q_on_show
-from pe_gym.rendering.tiles import GROUND, draw_agent
+from pe_gym.rendering.raster.canvas import ACCENT, FAINT, INK, PAPER, RULE, ink_on, lettering, write
+from pe_gym.rendering.raster.painting import can_show_q, paint_q, paint_values, q_on_show
+from pe_gym.rendering.raster.tiles import GROUND, draw_agent
 from pe_gym.rendering.traces import method_name
 from pe_gym.rendering.viewer.backup_diagram import draw_backup
 from pe_gym.rendering.viewer.lesson import Lesson

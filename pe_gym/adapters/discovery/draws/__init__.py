@@ -1,0 +1,1 @@
+"""Turns an env's random draws into a list of outcomes with their chances."""

@@ -1,0 +1,64 @@
+"""Lets draws and shadows through ``float``, ``int``, ``len``, ``list`` and ``sum``.
+
+Python makes these return real values, which would turn ``info = {"steps": int(self.steps)}`` into
+a read, and ``float(rng.random()) < 0.1`` into a refusal. So while discovery runs, the env's
+functions call twins of them, which treat every ordinary value as the built-in does.
+"""
+
+import dis
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from types import CodeType, FunctionType
+from typing import Any
+
+from pe_gym.adapters.discovery.draws.uniform import Uniform
+from pe_gym.adapters.discovery.snapshots.shadows import converted, is_shadow
+from pe_gym.adapters.discovery.snapshots.slots import patched
+
+
+def _twin(builtin: Callable[..., Any]) -> Callable[..., Any]:
+    def convert(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) == 1 and not options:
+            if is_shadow(arguments[0]):
+                return converted(builtin, arguments[0])
+            if builtin is float and type(arguments[0]) is Uniform:
+                return arguments[0]
+        return builtin(*arguments, **options)
+
+    return convert
+
+
+_TWINS = {builtin.__name__: _twin(builtin) for builtin in (float, int, len, list, sum)}
+
+
+@contextmanager
+def lenient_conversions(functions: Iterable[FunctionType]) -> Iterator[None]:
+    with ExitStack() as undo:
+        for function in functions:
+            code, scope = function.__code__, function.__globals__
+            names = _TWINS.keys() - scope.keys()
+            if (changed := _renamed(code, names)) != code:
+                for name in names:  # no source can spell a name with @, so none can clash
+                    undo.enter_context(patched(scope, f"@{name}", _TWINS[name]))
+                undo.callback(setattr, function, "__code__", code)
+                function.__code__ = changed
+        yield
+
+
+def _renamed(code: CodeType, names: set[str]) -> CodeType:
+    called = {name for name in names.intersection(code.co_names) if _is_only_called(code, name)}
+    return code.replace(
+        co_names=tuple(f"@{name}" if name in called else name for name in code.co_names),
+        co_consts=tuple(_renamed(c, names) if type(c) is CodeType else c for c in code.co_consts),
+    )
+
+
+def _is_only_called(code: CodeType, name: str) -> bool:
+    """Not so in ``dtype=float`` or ``type(x) is int``, where a twin would not do."""
+    return all(
+        # The low bit of LOAD_GLOBAL's argument says that it, or an attribute of it, is called.
+        use.opname == "LOAD_GLOBAL" and (use.arg or 0) & 1 and after.opname != "LOAD_ATTR"
+        for use, after in pairwise(dis.get_instructions(code))
+        if use.opcode in dis.hasname and use.argval == name
+    )

@@ -1,0 +1,1 @@
+"""Finds every state that an episode can reach."""

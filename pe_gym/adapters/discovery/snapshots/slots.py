@@ -1,0 +1,244 @@
+"""Finds every place where an env can keep something: attributes, globals and closures."""
+
+import dis
+import sys
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from pe_gym.adapters.discovery.snapshots import containers
+from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, has_attributes, kind_of
+
+# Their code keeps no env's state in globals or classes, and following it would never end.
+_LIBRARIES = sys.stdlib_module_names | {
+    *("gymnasium", "numpy", "scipy", "pandas", "numba", "torch", "jax", "pe_gym", "pygame"),
+    *("matplotlib", "PIL", "rich", "tqdm", "pytest", "_pytest", "typing_extensions"),
+}
+_BOOKKEEPING = {"spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """One named place. ``MISSING`` stands for its absence."""
+
+    label: str
+    owner: Any
+    get: Callable[[], Any]
+    set: Callable[[Any], None]
+
+
+@dataclass(eq=False)
+class _Namespace:
+    label: str
+    owner: Any
+    view: Mapping[str, Any]
+    known: set[str]
+
+    def slot(self, name: str) -> Slot:
+        read = partial(self.view.get, name, MISSING)
+        return Slot(f"{self.label}.{name}", self.owner, read, partial(_assign, self.owner, name))
+
+
+@contextmanager
+def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = _names_of(owner).get(name, MISSING)
+    _assign(owner, name, value)
+    try:
+        yield
+    finally:
+        _assign(owner, name, before)
+
+
+class Inventory:
+    """All that the layers of an env can reach, as it was found."""
+
+    def __init__(self, layers: list[Any]) -> None:
+        self.found: dict[Slot, Any] = {}
+        self.contents: list[tuple[Any, list[Any]]] = []
+        """Each mutable container, with what it held."""
+        self.landmarks: dict[int, Any] = {}
+        """Objects known by identity: owners of slots, and whatever is not looked into."""
+        self.functions: list[FunctionType] = []
+        """Those of the env's author."""
+        self._namespaces: dict[int, _Namespace] = {}
+        self._globals: set[tuple[int, str]] = set()
+        self._seen: dict[int, Any] = {}
+        self._pending = deque((layer, type(layer).__name__) for layer in layers)
+        while self._pending:
+            self._visit(*self._pending.popleft())
+        self._views = [namespace.view for namespace in self._namespaces.values()]
+
+    def count_names(self) -> int:
+        return sum(map(len, self._views))
+
+    def new_slots(self) -> list[Slot]:
+        """Takes in the attributes that have been made since the last look."""
+        slots = []
+        for namespace in self._namespaces.values():
+            for name in [name for name in namespace.view if name not in namespace.known]:
+                namespace.known.add(name)
+                if _may_hold_state(name):
+                    slots.append(namespace.slot(name))
+        self.found.update(dict.fromkeys(slots, MISSING))
+        return slots
+
+    def put_back(self) -> None:
+        self.new_slots()
+        for slot, value in self.found.items():
+            if slot.get() is not value:
+                slot.set(value)
+        for item, parts in self.contents:
+            if has_changed(item, parts):
+                kind: Any = kind_of(type(item))
+                kind.write(item, parts)
+
+    def _visit(self, item: Any, label: str) -> None:
+        cls = type(item)
+        if id(item) in self._seen:
+            return
+        self._seen[id(item)] = item
+        kind = kind_of(cls)
+        if cls is CellType:
+            self._add_member(containers.CELL_CONTENTS, item, label)
+        elif has_attributes(cls):
+            self._visit_record(item, label)
+        elif cls is FunctionType:
+            self._visit_function(item)
+        elif issubclass(cls, type):
+            self._visit_class(item)
+        elif cls in (staticmethod, classmethod):
+            self._follow([item.__func__], label)
+        elif cls is property:
+            self._follow([item.fget, item.fset], label)
+        elif cls is cached_property:
+            self._follow([item.func], label)
+        elif cls is BuiltinMethodType:
+            self._follow([item.__self__], label)
+        elif kind is None and callable(item) and cls.__module__ == "functools":
+            self._follow([getattr(item, "__wrapped__", None)], label)
+        if kind is None or cls in (CellType, FunctionType) or containers.is_record(cls):
+            self.landmarks[id(item)] = item
+            return
+        parts = kind.read(item)
+        if kind.write is not None:
+            self.contents.append((item, parts))
+        self._follow(parts, label)
+
+    def _follow(self, items: Any, label: str) -> None:
+        for item in items:
+            cls = type(item)
+            if cls not in ATOMS and not (cls is tuple and ATOMS.issuperset(map(type, item))):
+                self._pending.append((item, label))
+
+    def _add(self, slot: Slot) -> None:
+        self.found[slot] = slot.get()
+        self._follow([self.found[slot]], slot.label)
+
+    def _add_member(self, member: Any, owner: Any, label: str) -> None:
+        read, write = containers.read_member, containers.write_member
+        self._add(Slot(label, owner, partial(read, member, owner), partial(write, member, owner)))
+
+    def _namespace(self, owner: Any, label: str) -> _Namespace:
+        view = _names_of(owner)
+        return self._namespaces.setdefault(id(owner), _Namespace(label, owner, view, set(view)))
+
+    def _add_all(self, owner: Any, label: str) -> None:
+        namespace = self._namespace(owner, label)
+        for name, value in list(namespace.view.items()):
+            if isinstance(owner, type) and hasattr(type(value), "__get__"):
+                self._follow([value], label)
+            elif _may_hold_state(name):
+                self._add(namespace.slot(name))
+
+    def _visit_record(self, item: Any, label: str) -> None:
+        if type(item).__dictoffset__:
+            self._add_all(item, label)
+        for name, member in containers.members_of(type(item)).items():
+            self._add_member(member, item, f"{label}.{name}")
+        self._follow([type(item)], label)
+
+    def _visit_class(self, cls: type) -> None:
+        if not _is_library(cls.__module__) and has_attributes(cls):
+            self._add_all(cls, cls.__name__)
+            self._follow(cls.__bases__, "")
+
+    def _visit_function(self, function: FunctionType) -> None:
+        if function.__globals__.get("__name__", "").startswith("pe_gym.adapters.discovery"):
+            return
+        code = function.__code__
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            self._follow([cell], name)
+        if not _is_library(function.__globals__.get("__name__")):
+            self.functions.append(function)
+            self._add_all(function, function.__name__)
+            self._follow([function.__defaults__, function.__kwdefaults__], function.__name__)
+            self._add_globals(function.__globals__, *_names_in(code))
+
+    def _add_globals(
+        self, scope: dict[str, Any], names: list[str], attributes: list[str], depth: int = 3
+    ) -> None:
+        namespace = self._namespace(scope, scope.get("__name__", "globals"))
+        for name in filter(_may_hold_state, filter(scope.__contains__, names)):
+            value = scope[name]
+            if type(value) is ModuleType and depth and not _is_library(value.__name__):
+                self._add_globals(vars(value), attributes, attributes, depth - 1)
+            if (id(scope), name) not in self._globals:
+                self._globals.add((id(scope), name))
+                self._add(namespace.slot(name))
+
+
+def has_changed(item: Any, parts: list[Any]) -> bool:
+    kind: Any = kind_of(type(item))
+    now = kind.read(item)
+    if len(now) != len(parts):
+        return True
+    if isinstance(item, np.ndarray | bytearray | array) and type(parts[0]) is bytes:
+        return bool(now[0] != parts[0])
+    return any(new is not old for new, old in zip(now, parts, strict=True))
+
+
+def _names_of(owner: Any) -> Any:
+    """A module's globals are their own owner."""
+    return owner if type(owner) is dict else vars(owner)
+
+
+def _assign(owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, type):
+        if value is not MISSING:
+            setattr(owner, name, value)
+        elif name in vars(owner):
+            delattr(owner, name)
+        return
+    attributes = _names_of(owner)
+    if value is MISSING:
+        attributes.pop(name, None)
+    else:
+        attributes[name] = value
+
+
+def _may_hold_state(name: str) -> bool:
+    return name not in _BOOKKEEPING and not name.startswith(("__", "_abc_", "@"))
+
+
+def _is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in _LIBRARIES
+
+
+def _names_in(code: CodeType) -> tuple[list[str], list[str]]:
+    """Those that may be globals, then all. ``self.agent`` is no use of a global ``agent``."""
+    uses = [use for use in dis.get_instructions(code) if use.opcode in dis.hasname]
+    names = [use.argval for use in uses if not use.opname.endswith(("_ATTR", "_METHOD"))]
+    attributes = list(code.co_names)
+    for nested in code.co_consts:
+        if isinstance(nested, CodeType):
+            more_names, more_attributes = _names_in(nested)
+            names += more_names
+            attributes += more_attributes
+    return names, attributes

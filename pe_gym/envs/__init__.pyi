@@ -1,0 +1,17 @@
+from .car_rental import CarRental as CarRental
+from .chains import Forest as Forest
+from .chains import RiverSwim as RiverSwim
+from .chains import TwoState as TwoState
+from .corridors import Corridor as Corridor
+from .corridors import RandomWalk as RandomWalk
+from .corridors import ShortCorridor as ShortCorridor
+from .corridors import SlipperyWalk as SlipperyWalk
+from .gambler import Gambler as Gambler
+from .grid_world import GridWorld as GridWorld
+from .operations import Inventory as Inventory
+from .operations import Queue as Queue
+from .table_env import TableEnv as TableEnv
+from .textbook_grids import Grid4x3 as Grid4x3
+from .textbook_grids import Grid4x4 as Grid4x4
+from .textbook_grids import Grid5x5 as Grid5x5
+from .textbook_grids import WindyGrid as WindyGrid

@@ -1,0 +1,1 @@
+"""The exact statistics of real episodes."""

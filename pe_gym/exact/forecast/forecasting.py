@@ -1,0 +1,148 @@
+"""What episodes will show, computed exactly and without sampling."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pe_gym.adapters import as_model
+from pe_gym.arrays import Floats, read_only
+from pe_gym.errors import ConvergenceError
+from pe_gym.exact.forecast.endings import ending_namer
+from pe_gym.exact.forecast.flows import Flows, flows_of
+from pe_gym.exact.forecast.moments import Moments, return_moments, unlimited_moments
+from pe_gym.exact.process import Process, process_of
+from pe_gym.exact.summary import aligned, number
+from pe_gym.limits import checked_gamma
+from pe_gym.model import Model
+from pe_gym.notebook import Displayable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast(Displayable):
+    """The exact statistics of one episode, cut at ``horizon`` steps if that is not None."""
+
+    mean: float
+    std: float
+    """Of the return. NaN where the mean is not finite."""
+    length: float
+    terminated: float
+    truncated: float
+    endless: float
+    """The chance of never ending, which only an episode without a horizon has."""
+    endings: dict[Hashable, float]
+    """The chance of terminating at each observation."""
+    named_endings: dict[str, float]
+    """The same chances by kind, such as ``"ends at the goal"``."""
+    visits: Floats
+    """The expected number of steps taken from each state."""
+    gamma: float
+    horizon: int | None
+    model: Model
+    process: Process
+    flows: Flows
+    moments: Moments
+
+    @property
+    def observation_visits(self) -> Floats:
+        """``visits`` for each of ``model.distinct_observations``."""
+        size = len(self.model.distinct_observations)
+        return np.bincount(self.model.observation_index, self.visits, size).astype(np.float64)
+
+    @cached_property
+    def textbook_value(self) -> float | None:
+        """The mean with no horizon. None for a timed policy, or if it cannot be proven."""
+        if self.horizon is None:
+            return self.mean
+        if self.process.schedule is not None:
+            return None
+        try:
+            return unlimited_moments(self.process, self.gamma, 1, self.process.moves.rewards).mean
+        except ConvergenceError:
+            return None
+
+    def setting_rows(self) -> list[tuple[str, str]]:
+        rows = [("model", self.model.name)] if self.model.name else []
+        return [*rows, ("gamma", f"{self.gamma:.15g}"), horizon_row(self.horizon, self.model)]
+
+    def gap(self) -> str | None:
+        """Why the textbook value is not the mean return, if it is not."""
+        textbook = self.textbook_value
+        if textbook is None or not self.truncated or number(textbook) == number(self.mean):
+            return None
+        return (
+            f"With no time limit the value is {textbook:.6g}, which is what evaluate reports. "
+            f"{100 * self.truncated:.3g}% of episodes are cut off at step {self.horizon:,}, "
+            f"and without their later rewards the mean return is {self.mean:.6g}."
+        )
+
+    def summary_rows(self) -> list[tuple[str, str]]:
+        numbers = {"mean return": self.mean, "standard deviation": self.std}
+        if self.gap() is not None:
+            numbers["with no time limit"] = self.textbook_value or 0.0
+        numbers |= {"mean length": self.length, "terminated": self.terminated}
+        numbers |= self.named_endings
+        numbers |= {"never ends": self.endless} if self.endless else {"truncated": self.truncated}
+        rows = [(label, number(value)) for label, value in numbers.items()]
+        return [*self.setting_rows(), *rows, *(("note", note) for note in self.model.notes)]
+
+    def __str__(self) -> str:
+        return aligned(self.summary_rows())
+
+
+def forecast(source: Any, policy: Any, *, gamma: float, horizon: int | None = None) -> Forecast:
+    """The return, length, endings and visits that episodes of ``policy`` will show.
+
+    Episodes stop at the env's time limit, or at ``horizon`` if that comes sooner.
+    """
+    gamma = checked_gamma(gamma)
+    return forecast_of(process_of(as_model(source), policy, gamma, horizon), gamma)
+
+
+def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
+    """``order`` is the highest moment of the return to keep."""
+    model, moves, flows = process.model, process.moves, flows_of(process)
+    moments = return_moments(process, flows, gamma, order)
+    visits = np.bincount(process.origins, flows.counts, model.n_states).astype(np.float64)
+
+    name_of = ending_namer(model)
+    endings: dict[Hashable, float] = defaultdict(float)
+    named: dict[str, float] = defaultdict(float)
+    ends = np.flatnonzero(moves.done & (flows.counts > 0))
+    ends = ends[np.argsort(moves.successors[ends], kind="stable")]
+    columns = (moves.successors[ends], moves.rewards[ends], flows.counts[ends])
+    for state, reward, chance in zip(*(column.tolist() for column in columns), strict=True):
+        endings[model.observations[state]] += chance
+        named[name_of(model.observations[state], reward)] += chance
+    return Forecast(
+        mean=moments.mean,
+        std=moments.std,
+        length=float(visits.sum()),
+        terminated=min(float(flows.counts[ends].sum()), 1.0),
+        truncated=min(flows.truncated, 1.0),
+        endless=min(flows.endless, 1.0),
+        endings=dict(endings),
+        named_endings={name: named[name] for name in sorted(named, key=_naturally)},
+        visits=read_only(visits),
+        gamma=gamma,
+        horizon=process.horizon,
+        model=model,
+        process=process,
+        flows=flows,
+        moments=moments,
+    )
+
+
+def _naturally(name: str) -> tuple[str, int, str]:
+    """Puts 85 before 410."""
+    return name.rstrip("0123456789"), len(name), name
+
+
+def horizon_row(horizon: int | None, model: Model | None) -> tuple[str, str]:
+    if horizon is None:
+        return "horizon", "no time limit"
+    whose = " (the env's time limit)" * (model is not None and horizon == model.time_limit)
+    return "horizon", f"{horizon:,} step{'s' * (horizon != 1)}{whose}"

@@ -1,0 +1,1 @@
+"""Policies and Q-tables, as people save them."""

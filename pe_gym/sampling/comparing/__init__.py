@@ -1,0 +1,1 @@
+"""Exact answers beside sampled ones."""

@@ -1,0 +1,1 @@
+"""Episodes, played on an env or drawn from a model."""

@@ -1,0 +1,1 @@
+"""Values of a policy, estimated from episodes."""

@@ -1,0 +1,1 @@
+"""What can happen at all, whatever the probabilities."""

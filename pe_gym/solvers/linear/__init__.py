@@ -1,0 +1,1 @@
+"""The values of a fixed policy: linear methods, and the choice between them."""

@@ -1,0 +1,1 @@
+"""Optimal policies: the fast planner, the choice among ties, and the proof."""

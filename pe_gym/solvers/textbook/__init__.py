@@ -1,0 +1,1 @@
+"""The methods of Sutton and Barto's chapter 4, written to be read."""
