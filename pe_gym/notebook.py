@@ -1,14 +1,9 @@
-"""Lets a result show itself in a notebook without its layer importing the drawing code."""
+"""The former base of results, until each is a ``Result``."""
 
-from importlib import import_module
-from typing import Any
+from pe_gym.results import Block, Result, Table, Verbatim
 
 
-class Displayable:
-    """A result whose ``str`` is its summary, and which notebooks show as a table or picture."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> Any:
-        return import_module("pe_gym.rendering.notebook").as_html(self)
+class Displayable(Result):
+    def blocks(self) -> list[Block]:
+        rows = self.summary_rows()
+        return [Table(rows) if rows else Verbatim(str(self))]

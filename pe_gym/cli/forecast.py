@@ -3,13 +3,10 @@
 from pe_gym.adapters import as_model
 from pe_gym.cli import options
 from pe_gym.cli.inputs import open_policy, open_source
-from pe_gym.cli.reports import fields_of, print_json, write_image
+from pe_gym.cli.reports import print_result, write_image
 from pe_gym.exact.forecast import forecasting
 
-FIELDS = (
-    *("mean", "std", "length", "terminated", "truncated", "endless", "endings", "named_endings"),
-    *("visits", "textbook_value", "gamma", "horizon"),
-)
+FIELDS = forecasting.Forecast.FIELDS
 
 
 def forecast(
@@ -32,7 +29,4 @@ def forecast(
     chosen = open_policy(policy, model, q_table, epsilon)
     result = forecasting.forecast(model, chosen, gamma=gamma, horizon=horizon)
     write_image(env, result, image)
-    if as_json:
-        print_json(fields_of(result, *FIELDS))
-    else:
-        print(result)
+    print_result(result, as_json)

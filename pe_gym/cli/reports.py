@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-from pe_gym.files import strict_json
+from pe_gym.results import Result, fields_of, strict_json
+
+__all__ = ["fields_of", "print_json", "print_result", "write_image"]
+
+
+def print_result(result: Result, as_json: bool) -> None:
+    print(result.to_json() if as_json else result)
 
 
 def print_json(fields: Any) -> None:
     """Prints dicts, lists, arrays, dataclasses and numbers as strict JSON."""
     print(strict_json.dumps(fields))
-
-
-def fields_of(result: object, *names: str) -> dict[str, Any]:
-    """These attributes of a result, under the same names."""
-    return {name: getattr(result, name) for name in names}
 
 
 def write_image(source: Any, result: Any, path: Path | None) -> None:

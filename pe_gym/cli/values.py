@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
-from pe_gym.cli.reports import fields_of, print_json, write_image
+from pe_gym.cli.reports import print_json, write_image
 from pe_gym.exact.result import Evaluation
-from pe_gym.exact.summary import rounded_up
-from pe_gym.files.results import checked_suffix, result_fields, save_result
+from pe_gym.files.results import checked_suffix, save_result
 from pe_gym.files.words import position_in
 from pe_gym.model import Model
 from pe_gym.rendering import text
+from pe_gym.results import fields_of, rounded_up
 
 _TRACED_IN_FULL = 1000
 _MAPS_TRACED = 3
@@ -66,7 +66,7 @@ class Report:
         write_image(source, result, self._image)
         if self._as_json:
             explained = {"explain": backups[0]} if backups else {}
-            print_json(result_fields(result) | self._extras | explained)
+            print_json(result.fields() | self._extras | explained)
         else:
             print(text.result_text(result, with_policy=with_policy), *backups, result, sep="\n\n")
 

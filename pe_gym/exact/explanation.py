@@ -8,7 +8,7 @@ import numpy as np
 from pe_gym.arrays import Floats
 from pe_gym.model import Model
 from pe_gym.model.tables import merged
-from pe_gym.notebook import Displayable
+from pe_gym.results import Result, Table
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class Branch:
 
 
 @dataclass(frozen=True, repr=False)
-class Backup(Displayable):
+class Backup(Result):
+    FIELDS = ("observation", "value", "gamma", "branches")
+
     observation: Hashable
     value: float
     gamma: float
@@ -54,12 +56,11 @@ class Backup(Displayable):
                 head = "", "", ""
         return list(rows)
 
-    def __str__(self) -> str:
-        rows = self.table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+    def blocks(self) -> list[Table]:
+        header, *rows = self.table()
         formula = f"sum of pi(a|s) p [r + {self.gamma:.15g} v(next)]"
-        return "\n".join([f"v({self.observation}) = {formula} = {self.value:.6g}", *lines])
+        caption = f"v({self.observation}) = {formula} = {self.value:.6g}"
+        return [Table(rows, header, caption, right_aligned=True)]
 
 
 def explain(

@@ -8,8 +8,9 @@ import numpy as np
 from pe_gym.arrays import Ints
 from pe_gym.errors import PolicyError
 from pe_gym.model import Model
-from pe_gym.notebook import Displayable
 from pe_gym.policy import TimedPolicy, action_probabilities
+from pe_gym.policy.forms import keyed_by
+from pe_gym.results import Result
 
 
 def resolve_policy(model: Model, policy: Any, gamma: float) -> Any:
@@ -17,7 +18,7 @@ def resolve_policy(model: Model, policy: Any, gamma: float) -> Any:
     if isinstance(policy, str) and policy == "optimal":
         # Planning evaluates policies, so it cannot be imported at the top.
         policy = import_module("pe_gym.exact.planning").solve(model, gamma=gamma)
-    return getattr(policy, "policy", policy) if isinstance(policy, Displayable) else policy
+    return getattr(policy, "policy", policy) if isinstance(policy, Result) else policy
 
 
 def timed_actions(model: Model, policy: TimedPolicy) -> Ints:
@@ -53,3 +54,19 @@ def timed_actions(model: Model, policy: TimedPolicy) -> Ints:
             except PolicyError as error:
                 raise PolicyError(f"at step {step}, {error}") from error
     return chosen
+
+
+def playable_policy(model: Model, actions: Ints) -> Any:
+    """Action indices by state, ``(S,)`` or ``(H, S)``, as the env's actions by observation."""
+    if not model.states_are_observations:
+        by_observation = np.zeros(
+            (*actions.shape[:-1], len(model.distinct_observations)), actions.dtype
+        )
+        acting = ~model.terminal
+        by_observation[..., model.observation_index[acting]] = actions[..., acting]
+        actions = by_observation
+    if model.first_action:
+        actions = actions.astype(np.int64) + model.first_action
+    if actions.ndim == 2:
+        return TimedPolicy(actions, model.distinct_observations)
+    return keyed_by(model.distinct_observations, actions)

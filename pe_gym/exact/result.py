@@ -1,8 +1,9 @@
 """What evaluating a policy tells, and all that follows from its values."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,18 +11,24 @@ from pe_gym.arrays import Floats, Ints, read_only
 from pe_gym.exact import horizon as horizons
 from pe_gym.exact import summary
 from pe_gym.exact.explanation import Backup, explain
+from pe_gym.exact.policies import playable_policy
 from pe_gym.exact.problem import by_action, mdp_of, policy_chain
 from pe_gym.exact.visits import expected_visits, timed_visits
 from pe_gym.model import Model
-from pe_gym.notebook import Displayable
+from pe_gym.results import Result, fields_of
 from pe_gym.solvers.backup import action_values
 from pe_gym.solvers.linear.solving import Accuracy
 from pe_gym.solvers.long_run.loops import Loop
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation(Displayable):
+class Evaluation(Result):
     """A policy's ``values``, one for each state. No finite one is off by over ``error_bound``."""
+
+    FIELDS: ClassVar[tuple[str, ...]] = (
+        *("gamma", "horizon", "method", "sweeps", "start_value", "time_limited_value"),
+        *("error_bound", "values", "q"),
+    )
 
     model: Model
     gamma: float
@@ -108,8 +115,41 @@ class Evaluation(Displayable):
         rows += summary.loop_rows(model, self.loops, self.n_loops)
         return rows + [("note", note) for note in model.notes]
 
-    def __str__(self) -> str:
-        return summary.aligned(self.summary_rows())
+    def fields(self) -> dict[str, Any]:
+        return {
+            **fields_of(self.model, "name", "time_limit", "action_names"),
+            **super().fields(),
+            "policy": self._exported_policy(),
+            "observations": self.model.observations,
+            "loops": [fields_of(loop, "states", "total") for loop in self.loops],
+            "notes": self.model.notes,
+        }
+
+    def records(self) -> Iterator[list[Any]]:
+        """For each observation: its value, its action if that is certain, then Q and π."""
+        model, chances = self.model, self.observation_probabilities
+        labels = [model.action_name(action) for action in range(model.n_actions)]
+        choice = ["action", "action_name"] if model.action_names else ["action"]
+        yield ["observation", "value", *choice, *(f"{k}_{label}" for k in "qp" for label in labels)]
+        numbers = np.column_stack([self.observation_values, self.observation_q, chances])
+        certain = np.count_nonzero(chances, axis=1) == 1
+        for position in np.unique(model.observation_index).tolist():
+            value, *rest = numbers[position].tolist()
+            action = int(chances[position].argmax())
+            cells = (
+                [action + model.first_action, labels[action]] if certain[position] else [None] * 2
+            )
+            yield [model.distinct_observations[position], value, *cells[: len(choice)], *rest]
+
+    def _exported_policy(self) -> Any:
+        model = self.model
+        if self.timed_actions is not None:
+            return playable_policy(model, self.timed_actions)
+        # An observation that no state shows has no rule.
+        chances = np.nan_to_num(self.observation_probabilities)
+        if isinstance(model.distinct_observations, range):
+            return chances
+        return dict(zip(model.distinct_observations, chances, strict=True))
 
     def _method_text(self) -> str:
         counted = self.sweeps and self.horizon is None

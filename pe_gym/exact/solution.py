@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from pe_gym.arrays import Ints, Mask
+from pe_gym.arrays import Mask
 from pe_gym.exact import summary
 from pe_gym.exact.horizon import best_values
+from pe_gym.exact.policies import playable_policy
 from pe_gym.exact.result import Evaluation
-from pe_gym.model import Model
-from pe_gym.policy import TimedPolicy
-from pe_gym.policy.forms import keyed_by
+
+__all__ = ["Solution", "playable_policy"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -22,6 +20,12 @@ class Solution(Evaluation):
     Where the player cannot see all that matters, ``values`` are those of the best playable policy
     found, and ``optimality_gap`` is how much more an all-seeing player would earn from the start.
     """
+
+    FIELDS = (
+        *Evaluation.FIELDS,
+        *("iterations", "optimality_gap", "best_time_limited_value", "threshold_reachable"),
+        "optimal_actions",
+    )
 
     policy: Any
     """An action for each observation, or a ``TimedPolicy`` where there is a horizon."""
@@ -55,6 +59,9 @@ class Solution(Evaluation):
             return None
         return self._at_start(best_values(self.model, gamma, self.model.time_limit))
 
+    def _exported_policy(self) -> Any:
+        return self.policy
+
     def _method_text(self) -> str:
         if self.horizon is not None:
             return self.method
@@ -76,19 +83,3 @@ class Solution(Evaluation):
             gap = summary.number(self.optimality_gap)
             quality = f"the best playable one found; seeing the hidden state would earn {gap} more"
         return [*rows, ("policy", quality)]
-
-
-def playable_policy(model: Model, actions: Ints) -> Any:
-    """Action indices by state, ``(S,)`` or ``(H, S)``, as the env's actions by observation."""
-    if not model.states_are_observations:
-        by_observation = np.zeros(
-            (*actions.shape[:-1], len(model.distinct_observations)), actions.dtype
-        )
-        acting = ~model.terminal
-        by_observation[..., model.observation_index[acting]] = actions[..., acting]
-        actions = by_observation
-    if model.first_action:
-        actions = actions.astype(np.int64) + model.first_action
-    if actions.ndim == 2:
-        return TimedPolicy(actions, model.distinct_observations)
-    return keyed_by(model.distinct_observations, actions)

@@ -2,39 +2,14 @@
 
 import math
 
-import numpy as np
-
-from pe_gym.arrays import Floats
 from pe_gym.model import Model
+from pe_gym.results import Table, as_text, number, rounded_up, value_range
 from pe_gym.solvers.long_run.loops import Loop
+
+__all__ = ["aligned", "loop_rows", "number", "rounded_up", "value_range"]
 
 _LOOPS_SHOWN = 3
 _STATES_SHOWN = 6
-
-
-def number(value: float) -> str:
-    return f"{value + 0.0:.6g}"
-
-
-def rounded_up(bound: float) -> str:
-    """Two digits, never below the bound itself."""
-    text = f"{bound:.1e}"
-    if float(text) < bound:
-        text = f"{float(text) + 10.0 ** (int(text.partition('e')[2]) - 1):.1e}"
-    return text if bound else "0"
-
-
-def value_range(values: Floats) -> str:
-    finite = values[np.isfinite(values)]
-    parts = [f"{number(finite.min())} to {number(finite.max())}"] if len(finite) else []
-    for name, count in (
-        ("inf", np.isposinf(values).sum()),
-        ("-inf", np.isneginf(values).sum()),
-        ("NaN (no limit)", np.isnan(values).sum()),
-    ):
-        if count:
-            parts.append(f"{name} in {count:,} state{'s' * int(count > 1)}")
-    return "; ".join(parts)
 
 
 def loop_rows(model: Model, loops: tuple[Loop, ...], n_loops: int) -> list[tuple[str, str]]:
@@ -52,5 +27,4 @@ def loop_rows(model: Model, loops: tuple[Loop, ...], n_loops: int) -> list[tuple
 
 
 def aligned(rows: list[tuple[str, str]]) -> str:
-    width = max(len(label) for label, _ in rows)
-    return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
+    return as_text(Table(rows))

@@ -15,15 +15,19 @@ from pe_gym.exact.forecast.endings import ending_namer
 from pe_gym.exact.forecast.flows import Flows, flows_of
 from pe_gym.exact.forecast.moments import Moments, return_moments, unlimited_moments
 from pe_gym.exact.process import Process, process_of
-from pe_gym.exact.summary import aligned, number
 from pe_gym.limits import checked_gamma
 from pe_gym.model import Model
-from pe_gym.notebook import Displayable
+from pe_gym.results import Result, number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Forecast(Displayable):
+class Forecast(Result):
     """The exact statistics of one episode, cut at ``horizon`` steps if that is not None."""
+
+    FIELDS = (
+        *("mean", "std", "length", "terminated", "truncated", "endless", "endings"),
+        *("named_endings", "visits", "textbook_value", "gamma", "horizon"),
+    )
 
     mean: float
     std: float
@@ -88,9 +92,6 @@ class Forecast(Displayable):
         numbers |= {"never ends": self.endless} if self.endless else {"truncated": self.truncated}
         rows = [(label, number(value)) for label, value in numbers.items()]
         return [*self.setting_rows(), *rows, *(("note", note) for note in self.model.notes)]
-
-    def __str__(self) -> str:
-        return aligned(self.summary_rows())
 
 
 def forecast(source: Any, policy: Any, *, gamma: float, horizon: int | None = None) -> Forecast:

@@ -1,0 +1,19 @@
+"""What every result shares: rows to show, named fields, and the formats that follow from them."""
+
+from pe_gym.results.formats import Block, Table, Verbatim, as_text
+from pe_gym.results.numbers import counted, number, rounded_up, value_range
+from pe_gym.results.result import Result, fields_of, picture_html
+
+__all__ = [
+    "Block",
+    "Result",
+    "Table",
+    "Verbatim",
+    "as_text",
+    "counted",
+    "fields_of",
+    "number",
+    "picture_html",
+    "rounded_up",
+    "value_range",
+]
