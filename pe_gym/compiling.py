@@ -1,8 +1,9 @@
 """The one place that decides when a loop is compiled.
 
 A kernel is plain Python that indexes contiguous arrays (``x[i]``, ``x[i, j]``, ``len(x)``) and
-writes into arrays that its caller allocates. It is interpreted, over memoryviews, until the work
-repays loading Numba; from then on it runs compiled, without the GIL. Both give the same bits.
+writes into arrays that its caller allocates. Its arguments are numbers, arrays, and named tuples of
+those. It is interpreted, over memoryviews, until the work repays loading Numba; from then on it
+runs compiled, without the GIL. Both give the same bits.
 """
 
 import os
@@ -79,8 +80,7 @@ class Kernel(Generic[_Arguments, _Result]):
 
     def _interpret(self, *arguments: Any) -> _Result:
         began = perf_counter()
-        # Indexing a memoryview gives Python numbers, several times faster than NumPy scalars.
-        result = self.function(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
+        result = self.function(*map(_viewed, arguments))
         seconds = perf_counter() - began
         self._seconds += seconds
         Kernel._interpreted_seconds += seconds
@@ -101,8 +101,22 @@ class Kernel(Generic[_Arguments, _Result]):
         return compiled
 
 
+def _viewed(argument: Any) -> Any:
+    """Indexing a memoryview gives Python numbers, several times faster than NumPy scalars."""
+    if isinstance(argument, tuple):
+        return tuple.__new__(type(argument), map(_viewed, argument))
+    return argument.data if isinstance(argument, np.ndarray) else argument
+
+
 def _largest(arguments: tuple[Any, ...]) -> int:
-    return max((a.size for a in arguments if isinstance(a, np.ndarray)), default=0)
+    """The size of the largest array."""
+    size = 0
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            size = max(size, argument.size)
+        elif isinstance(argument, tuple):
+            size = max(size, _largest(argument))
+    return size
 
 
 def _threads_for(work: float) -> int:

@@ -18,6 +18,7 @@ from pe_gym.solvers.linear.choosing import automatic_methods, direct_methods
 from pe_gym.solvers.linear.method import largest_finite
 from pe_gym.solvers.linear.solving import Accuracy, solve_chain
 from pe_gym.solvers.long_run.loops import settle_loops
+from pe_gym.solvers.tolerance import Tolerance
 
 __all__ = ["METHODS", "Evaluation", "evaluate", "proven"]
 
@@ -90,8 +91,14 @@ def evaluate(
         return swept
     methods = direct_methods if method == "direct" else automatic_methods
     start = None if initial is None else initial_values(model, initial)
-    values, bound, used = solve_chain(settled.chain, accuracy, methods, start)
-    return proven(result(settled.completed(values), bound, used), accuracy)
+    found = solve_chain(settled.chain, Tolerance(tol), methods, start)
+    solved = result(settled.completed(found.values), found.error_bound, found.method)
+    if not found.proven:
+        raise ConvergenceError(
+            f"the best error bound that could be proven is {found.error_bound:.3g}; raise tol",
+            solved,
+        )
+    return solved
 
 
 def proven(result: _Result, accuracy: Accuracy) -> _Result:

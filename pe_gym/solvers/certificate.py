@@ -5,26 +5,33 @@ The error ``e`` of any values solves ``e = residual + γPe``. So if ``w ≥ 0`` 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import EPSILON, Floats, Ints
+from pe_gym.arrays import EPSILON, Floats
 from pe_gym.compiling import Kernel
-from pe_gym.solvers.chain import Chain
+from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.linear.method import largest
 
 ROUND_UP = 1 + 2.0**-30
 """Covers the rounding in a bound's own arithmetic."""
 
-UNDERFLOW = 2.0**-1040
+UNDERFLOW = 2.0**-1048
 """Covers, in a residual, the terms too small to keep their relative accuracy."""
 
 
-class Ledger:
+class _Columns(NamedTuple):
+    values: Floats
+    residual: Floats
+    residual_error: Floats
+
+
+class Iterate:
     """Values built from corrections, and the residual of the corrections' exact sum.
 
-    The sum is rounded only once, at the end, so the residual can fall far below one unit in the
-    last place of the values. ``slack`` bounds each state's rounding error in ``residual``.
+    The residual is updated from each correction, not from the rounded values, so it can fall far
+    below one unit in their last place. ``residual_error`` bounds each state's rounding in it.
     """
 
     def __init__(self, chain: Chain) -> None:
@@ -32,63 +39,75 @@ class Ledger:
         self.values = np.zeros(chain.n_states)
         self.residual = chain.rewards
         uneven = chain.uneven_rounding
-        self.slack = (uneven if len(uneven) else chain.rounding) * chain.magnitudes
-        self.size = 0.0
-        self.miss, self.blur = largest(self.residual), float(self.slack.max())
-        self.summing_error = 0.0
+        self.residual_error = (uneven if len(uneven) else chain.rounding) * chain.magnitudes
+        self.largest_value = 0.0
+        self.largest_residual = largest(self.residual)
+        self.largest_residual_error = float(self.residual_error.max())
+        self._summing_error = 0.0
+
+    @property
+    def miss(self) -> float:
+        return self.largest_residual
+
+    @property
+    def size(self) -> float:
+        return self.largest_value
 
     def add(self, step: Floats, *, only_if_better: bool = False) -> bool:
-        residual, slack, values = np.empty_like(step), np.empty_like(step), np.empty_like(step)
-        before = self.residual, self.slack, self.values
-        parts = _subtract.spread(
-            len(step),
-            *self.chain.moves,
-            self.chain.rounding,
-            self.chain.uneven_rounding,
-            step,
-            *before,
-            residual,
-            slack,
-            values,
+        """Whether the correction was taken. One that is not finite never is."""
+        chain = self.chain
+        old = _Columns(self.values, self.residual, self.residual_error)
+        new = _Columns(np.empty_like(step), np.empty_like(step), np.empty_like(step))
+        parts = _correct.spread(
+            len(step), chain.moves, chain.rounding, chain.uneven_rounding, step, old, new
         )
-        miss, blur, size = (max(part[field] for part in parts) for field in range(3))
+        value, residual, error = (max(part[field] for part in parts) for field in range(3))
         finite = math.isfinite(sum(part[3] for part in parts))
-        if not finite or (only_if_better and miss >= self.miss):
+        if not finite or (only_if_better and residual >= self.largest_residual):
             return False
-        self.summing_error += EPSILON * size * (self.size > 0)
-        self.residual, self.slack, self.values = residual, slack, values
-        self.miss, self.blur, self.size = miss, blur, size
+        self._summing_error += EPSILON * value * (self.largest_value > 0)
+        self.values, self.residual, self.residual_error = new
+        self.largest_value, self.largest_residual = value, residual
+        self.largest_residual_error = error
         return True
 
     @property
-    def worst(self) -> Floats:
-        """What each state's true residual cannot exceed."""
-        worst: Floats = np.abs(self.residual) + self.slack
-        return worst
+    def residual_ceiling(self) -> Floats:
+        """What the size of each state's true residual cannot exceed."""
+        ceiling: Floats = np.abs(self.residual) + self.residual_error
+        return ceiling
 
-    def bound_by_time(self, longest_time: float) -> float:
+    def bounds_by_time(self, longest_time: float) -> Floats:
         """With ``w`` the expected discounted time to the end, times the largest residual."""
-        return self._total((self.miss + self.blur + UNDERFLOW) * longest_time)
+        residual = self.largest_residual + self.largest_residual_error + UNDERFLOW
+        return np.full(len(self.values), (residual * longest_time + self._summing_error) * ROUND_UP)
 
-    def bound_by_own_values(self) -> float:
+    def bounds_by_own_values(self) -> Floats:
         """Where all rewards share a sign, changing each by a fraction changes v by no more."""
         sizes = np.abs(self.chain.rewards) - self.chain.rounding * self.chain.magnitudes
-        fraction = _largest_ratio(self.worst, sizes)
-        if not fraction < 1:
-            return math.inf
-        return self._total(fraction / (1 - fraction) * (self.size + self.summing_error))
+        fraction = _largest_ratio(self.residual_ceiling, sizes)
+        multiple = fraction / (1 - fraction) if fraction < 1 else math.inf
+        return self._bounds(self._multiple_of_values(multiple))
 
-    def bound_by_weights(self, weights: "Ledger") -> float:
+    def bounds_by_weights(self, weights: "Iterate") -> Floats:
         """With ``w`` a multiple of ``weights``, a rough solution for some positive rewards."""
-        return self._total(weights.dominating(self.worst + UNDERFLOW))
+        return self._bounds(weights.values_ceiling(self.residual_ceiling + UNDERFLOW))
 
-    def dominating(self, rewards: Floats | float) -> float:
-        """An upper bound on the values that this chain has under other positive ``rewards``."""
-        margin = self.chain.rewards / ROUND_UP - (self.residual + self.slack)
-        return _largest_ratio(rewards, margin) * (self.size + self.summing_error) * ROUND_UP
+    def values_ceiling(self, rewards: Floats | float) -> Floats:
+        """Upper bounds on the values that this chain has under other positive ``rewards``."""
+        margin = self.chain.rewards / ROUND_UP - (self.residual + self.residual_error + UNDERFLOW)
+        return self._multiple_of_values(_largest_ratio(rewards, margin) * ROUND_UP)
 
-    def _total(self, error: float) -> float:
-        return (error + self.summing_error) * ROUND_UP if error >= 0 else math.inf
+    def _multiple_of_values(self, multiple: float) -> Floats:
+        if multiple == math.inf:
+            return np.full(len(self.values), math.inf)
+        return multiple * (np.abs(self.values) + self._summing_error)
+
+    def _bounds(self, errors: Floats) -> Floats:
+        return (errors + self._summing_error) * ROUND_UP
+
+
+Ledger = Iterate
 
 
 def _largest_ratio(needed: Floats | float, margin: Floats) -> float:
@@ -99,37 +118,33 @@ def _largest_ratio(needed: Floats | float, margin: Floats) -> float:
 
 
 @Kernel
-def _subtract(
+def _correct(
     first: int,
     last: int,
-    offsets: Ints,
-    targets: Ints,
-    chances: Floats,
-    leak: Floats,
+    moves: Moves,
     rounding: float,
-    uneven: Floats,
+    uneven_rounding: Floats,
     step: Floats,
-    residual: Floats,
-    slack: Floats,
-    values: Floats,
-    new_residual: Floats,
-    new_slack: Floats,
-    new_values: Floats,
+    old: _Columns,
+    new: _Columns,
 ) -> tuple[float, float, float, float]:
-    miss = blur = size = checksum = 0.0
+    """Gives the largest size in each new column, and a number that is NaN unless all are finite."""
+    offsets, targets, chances, exit_probability = moves
+    values, residual, error = old
+    new_values, new_residual, new_error = new
+    largest_value = largest_residual = largest_error = check = 0.0
     for s in range(first, last):
         own = step[s]
-        total, terms = residual[s] - leak[s] * own, abs(residual[s]) + leak[s] * abs(own)
+        total = residual[s] - exit_probability[s] * own
+        terms = abs(residual[s]) + exit_probability[s] * abs(own)
         for entry in range(offsets[s], offsets[s + 1]):
             term = chances[entry] * (step[targets[entry]] - own)
             total += term
             terms += abs(term)
-        new_residual[s], new_slack[s] = (
-            total,
-            slack[s] + (uneven[s] if len(uneven) else rounding) * terms,
-        )
-        new_values[s] = values[s] + own
-        miss, blur = max(miss, abs(total)), max(blur, new_slack[s])
-        size = max(size, abs(new_values[s]))
-        checksum += 0 * terms  # max() would pass over a NaN
-    return miss, blur, size, checksum
+        new_values[s], new_residual[s] = values[s] + own, total
+        new_error[s] = error[s] + (uneven_rounding[s] if len(uneven_rounding) else rounding) * terms
+        largest_value = max(largest_value, abs(new_values[s]))
+        largest_residual = max(largest_residual, abs(total))
+        largest_error = max(largest_error, new_error[s])
+        check += 0 * terms + 0 * new_values[s]  # max() would pass over a NaN
+    return largest_value, largest_residual, largest_error, check

@@ -13,32 +13,48 @@ _NO_ROWS = np.empty(0, np.int32)
 _NO_WEIGHTS = read_only(np.empty(0))
 
 
+class Moves(NamedTuple):
+    """Where a chain goes, as kernels take it. The fields are those of ``Chain``."""
+
+    offsets: Ints
+    targets: Ints
+    chances: Floats
+    exit_probability: Floats
+
+
 class Chain(NamedTuple):
     """The system ``v(s) = rewards(s) + stay(s) v(s) + Σ chances · v(targets)``, γ folded in.
 
-    ``leak`` is the chance of ending or of being discounted away. It is summed from its parts and
-    never found by subtraction, so ``0 = rewards - leak · v(s) + Σ chances · (v(targets) - v(s))``
-    stays accurate however long episodes are. Targets exclude ``s`` itself, and may repeat.
+    State ``s`` owns the moves ``offsets[s]:offsets[s + 1]``. Their targets exclude ``s`` itself,
+    and may repeat. ``exit_probability`` is the chance of ending or of being discounted away. It is
+    summed from its parts, never found by subtraction, so however long episodes are, this form stays
+    accurate: ``0 = rewards - exit_probability · v(s) + Σ chances · (v(targets) - v(s))``.
     """
 
     offsets: Ints
     targets: Ints
     chances: Floats
-    leak: Floats
+    exit_probability: Floats
     stay: Floats
     rewards: Floats
     magnitudes: Floats
+    """The expected absolute reward of each state."""
     rounding: float
+    """Bounds the relative error of any term of a backup."""
     uneven_rounding: Floats = np.empty(0)
+    """The same for each state, or empty."""
+
+    @property
+    def leak(self) -> Floats:
+        return self.exit_probability
 
     @property
     def n_states(self) -> int:
-        return len(self.leak)
+        return len(self.exit_probability)
 
     @property
-    def moves(self) -> tuple[Ints, Ints, Floats, Floats]:
-        """The leading arguments of every kernel over a chain."""
-        return self.offsets, self.targets, self.chances, self.leak
+    def moves(self) -> Moves:
+        return Moves(*self[:4])
 
     def paying(self, rewards: Floats) -> "Chain":
         return self._replace(rewards=rewards, magnitudes=np.abs(rewards))
@@ -53,13 +69,42 @@ class Chain(NamedTuple):
             offsets_of(np.where(states, 0, counts)).view(np.uint32),
             self.targets[kept],
             self.chances[kept],
-            np.where(states, 1.0, self.leak),
+            np.where(states, 1.0, self.exit_probability),
             np.where(states, 0.0, self.stay),
             np.where(states, 0.0, self.rewards),
             np.where(states, 0.0, self.magnitudes),
             self.rounding,
             self.uneven_rounding,
         )
+
+    def restricted_to(self, states: Ints) -> "Chain":
+        """The chain of these states alone, numbered in this order. No move may leave them."""
+        names = np.empty(self.n_states, np.uint32)
+        names[states] = np.arange(len(states), dtype=np.uint32)
+        offsets = offsets_of(self.offsets[states + 1] - self.offsets[states]).view(np.uint32)
+        targets, chances = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
+        moves = Moves(offsets, targets, chances, self.exit_probability[states])
+        _copy_rows(self.moves, states.astype(np.uint32, copy=False), names, moves)
+        uneven = self.uneven_rounding
+        return Chain(
+            *moves,
+            self.stay[states],
+            self.rewards[states],
+            self.magnitudes[states],
+            self.rounding,
+            uneven[states] if len(uneven) else uneven,
+        )
+
+
+@Kernel
+def _copy_rows(old: Moves, states: Ints, names: Ints, new: Moves) -> None:
+    offsets, targets, chances, _ = old
+    _, new_targets, new_chances, _ = new
+    size = 0
+    for s in states:
+        for entry in range(offsets[s], offsets[s + 1]):
+            new_targets[size], new_chances[size] = names[targets[entry]], chances[entry]
+            size += 1
 
 
 def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:

@@ -16,7 +16,7 @@ class Pace:
         self._first_delta = 0.0
         self.needed = 0.0
 
-    def hopeless(self, sweeps: int, delta: float, goal: float) -> bool:
+    def will_not_converge(self, sweeps: int, delta: float, goal: float) -> bool:
         """Whether both theory and the rate so far put Δ < ``goal`` past the limit on work."""
         self._first_delta = self._first_delta or delta
         if not math.isfinite(delta):
@@ -34,3 +34,5 @@ class Pace:
         if overdue:
             self.needed = math.inf
         return self.needed > self._most
+
+    hopeless = will_not_converge

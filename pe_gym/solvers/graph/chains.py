@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pe_gym.arrays import Ints, Mask, offsets_of
+from pe_gym.arrays import Floats, Ints, Mask, offsets_of
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.mdp import unsigned
@@ -101,10 +101,78 @@ def _gather_marks(offsets: Ints, targets: Ints, labels: Ints, order: Ints, marks
             marks[labels[s]] |= marks[labels[targets[entry]]]
 
 
+def reachable_maximum(offsets: Ints, targets: Ints, sizes: Floats) -> Floats:
+    """For each state, the largest of ``sizes`` among the states it can reach, itself included."""
+    return Condensation(offsets, targets).reachable_maximum(sizes)
+
+
+class Condensation:
+    """A graph's strongly connected components, kept to answer several questions about reach."""
+
+    def __init__(self, offsets: Ints, targets: Ints) -> None:
+        self._graph = unsigned(offsets), unsigned(targets)
+        self._labels, self._order, _ = _search(offsets, targets, stop_at_cycle=False)
+
+    def reachable_maximum(self, sizes: Floats) -> Floats:
+        """``sizes`` are not negative. NaN counts as infinite."""
+        maxima = np.zeros(self._labels[self._order[-1]] + 1)
+        _gather_maxima(*self._graph, self._labels, self._order, sizes, maxima)
+        return maxima[self._labels]
+
+
+@Kernel
+def _gather_maxima(
+    offsets: Ints, targets: Ints, labels: Ints, order: Ints, sizes: Floats, maxima: Floats
+) -> None:
+    for s in order:
+        most = max(maxima[labels[s]], sizes[s]) if sizes[s] == sizes[s] else np.inf
+        for entry in range(offsets[s], offsets[s + 1]):
+            most = max(most, maxima[labels[targets[entry]]])
+        maxima[labels[s]] = most
+
+
+def cannot_reach(chain: Chain, goals: Mask) -> Ints:
+    """The states from which no run of moves leads to one of ``goals``. No move leaves them."""
+    reaches, waiting = goals.copy(), np.flatnonzero(~goals).astype(np.uint32)
+    count = _spread_backwards(chain.offsets, chain.targets, reaches, waiting)
+    if count >= 0:
+        return waiting[:count]
+    return np.flatnonzero(reachable_maximum(chain.offsets, chain.targets, 1.0 * reaches) == 0)
+
+
+@Kernel
+def _spread_backwards(offsets: Ints, targets: Ints, reaches: Mask, waiting: Ints) -> int:
+    """Passes to and fro over the ``waiting`` states, and gives the number that are left.
+
+    A few passes usually do, at less cost than a search. Gives -1 if they do not.
+    """
+    first, last, budget, step = 0, len(waiting), 4 * len(reaches), -1
+    while True:
+        count = last - first
+        kept = start = first if step > 0 else last - 1
+        for turn in range(count):
+            s = waiting[start + step * turn]
+            for entry in range(offsets[s], offsets[s + 1]):
+                if reaches[targets[entry]]:
+                    reaches[s] = True
+                    break
+            if not reaches[s]:
+                waiting[kept] = s
+                kept += step
+        first, last = (first, kept) if step > 0 else (kept + 1, last)
+        if last - first == count:
+            for turn in range(count):
+                waiting[turn] = waiting[first + turn]
+            return count
+        budget, step = budget - count, -step
+        if budget < 0:
+            return -1
+
+
 def closed_components(chain: Chain, labels: Ints) -> Mask:
     """The components that nothing leaves."""
     sources = np.repeat(labels, np.diff(chain.offsets))
     closed = np.ones(int(labels.max()) + 1, bool)
-    closed[labels[chain.leak > 0]] = False
+    closed[labels[chain.exit_probability > 0]] = False
     closed[sources[sources != labels[chain.targets]]] = False
     return closed

@@ -6,7 +6,8 @@ from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.graph.chains import acyclic_order
-from pe_gym.solvers.linear.method import Goal, Method
+from pe_gym.solvers.linear.method import Method
+from pe_gym.solvers.tolerance import Tolerance
 
 
 def single_pass(chain: Chain) -> Method | None:
@@ -14,7 +15,7 @@ def single_pass(chain: Chain) -> Method | None:
     if order is None:
         return None
 
-    def solve(rewards: Floats, _: Goal) -> Floats:
+    def solve(rewards: Floats, _: Tolerance) -> Floats:
         values = np.empty_like(rewards)
         _substitute(*chain.moves, order, rewards, values)
         return values

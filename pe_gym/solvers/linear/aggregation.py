@@ -18,7 +18,9 @@ def weighted_by_traffic(chain: Chain) -> tuple[Chain, Floats]:
     weights, leaving, arriving = np.ones(chain.n_states), *np.zeros((2, chain.n_states))
     _traffic(*chain.moves, weights, leaving, arriving)
     chances = chain.chances * np.repeat(weights, np.diff(chain.offsets))
-    return chain._replace(chances=chances, leak=chain.leak * weights), weights
+    return chain._replace(
+        chances=chances, exit_probability=chain.exit_probability * weights
+    ), weights
 
 
 def coarsened(chain: Chain) -> tuple[Chain, Ints]:

@@ -37,7 +37,7 @@ def automatic_methods(chain: Chain, greedy: bool = False) -> Iterator[Method | N
     yield single_pass(chain)
     yield shifted_sweeps(chain)
     local = not scatters(chain.offsets, chain.targets)
-    diffusive = chain.leak.mean() < _QUICK_LEAK and reversibility(chain) > 0.99
+    diffusive = chain.exit_probability.mean() < _QUICK_LEAK and reversibility(chain) > 0.99
     if greedy:
         yield incomplete_lu(chain, 400, _SAFE_COMPENSATION * local)
     elif not diffusive:

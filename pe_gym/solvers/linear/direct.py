@@ -21,7 +21,7 @@ def sparse_lu(chain: Chain) -> Method | None:
     from scipy.sparse.linalg import splu
 
     moves = off_diagonal(chain)
-    matrix = sparse.diags_array(chain.leak + moves.sum(axis=1)) - moves
+    matrix = sparse.diags_array(chain.exit_probability + moves.sum(axis=1)) - moves
     try:
         # An M-matrix needs no pivoting, which leaves the ordering free to limit fill.
         factors = splu(

@@ -16,7 +16,8 @@ from pe_gym.compiling import Kernel
 from pe_gym.solvers.certificate import UNDERFLOW
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.linear.direct import off_diagonal
-from pe_gym.solvers.linear.method import Goal, Method
+from pe_gym.solvers.linear.method import Method
+from pe_gym.solvers.tolerance import Tolerance
 
 _DECIMAL_STEPS = 40_000_000
 _DECIMALS = decimal.Context(prec=38, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
@@ -28,7 +29,7 @@ def elimination(chain: Chain, steps_per_state: int, spare_steps: int) -> Method 
     if factors is None:
         return None
 
-    def solve(rewards: Floats, _: Goal) -> Floats:
+    def solve(rewards: Floats, _: Tolerance) -> Floats:
         values = rewards.copy()
         _substitute(*factors, values)
         return values
@@ -60,8 +61,8 @@ def _factors(
     return bounds, columns[: bounds[-1]], shares[: bounds[-1]], pivots
 
 
-def eliminate_in_decimals(chain: Chain) -> tuple[Floats, float] | None:
-    """Values and their error bound, or None if the chain is too large for this."""
+def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
+    """Values and their error bounds, or None if the chain is too large for this."""
     n = chain.n_states
     if 10 * len(chain.targets) > _DECIMAL_STEPS:
         return None
@@ -71,7 +72,7 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, float] | None:
     magnitudes = chain.magnitudes + UNDERFLOW / EPSILON * (chain.magnitudes > 0)
     with decimal.localcontext(_DECIMALS):
         system = moves.indptr.tolist(), moves.indices.tolist(), _decimals(moves.data)
-        leak = _decimals(chain.leak[order])
+        leak = _decimals(chain.exit_probability[order])
         if not _factor.function(*system, leak, 0, _DECIMAL_STEPS, *factors, [0] * n, [0] * n):
             return None
         values, sizes = (
@@ -84,7 +85,8 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, float] | None:
     # from each row. The rounding in the n rows thus moves it by a relative 2n·rounding at most.
     # The decimals' own error, below 1e-20, is covered by the last term.
     relative = np.expm1((2 * n + 1) * chain.rounding * 1.001) + 2 * EPSILON
-    return np.array(values, float)[np.argsort(order)], relative * float(max(sizes))
+    values_found, sizes_found = np.array([values, sizes], float)[:, np.argsort(order)]
+    return values_found, relative * sizes_found + UNDERFLOW * (sizes_found > 0)
 
 
 class _Growing(dict[int, Any]):

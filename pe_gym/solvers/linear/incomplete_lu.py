@@ -10,8 +10,9 @@ from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.linear.krylov import SHADOW, bicgstab
-from pe_gym.solvers.linear.method import Goal, Method
+from pe_gym.solvers.linear.method import Method
 from pe_gym.solvers.linear.triangles import triangles
+from pe_gym.solvers.tolerance import Tolerance
 
 
 def incomplete_lu(chain: Chain, patience: int, compensation: float) -> Method:
@@ -23,7 +24,7 @@ def incomplete_lu(chain: Chain, patience: int, compensation: float) -> Method:
         _backward(*later, given, lifted)
         return _forward(*earlier, diagonal, given, lifted, scratch, image, SHADOW)
 
-    def solve(rewards: Floats, goal: Goal) -> Floats:
+    def solve(rewards: Floats, goal: Tolerance) -> Floats:
         residual, nothing = np.empty_like(rewards), np.zeros(len(rewards))
         _forward(*earlier, diagonal, rewards / pivots, nothing, scratch, residual, SHADOW)
         return bicgstab(product, residual, goal, patience)

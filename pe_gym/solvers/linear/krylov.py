@@ -9,7 +9,7 @@ import numpy as np
 from pe_gym.arrays import Floats
 from pe_gym.compiling import Kernel
 from pe_gym.progress import Progress
-from pe_gym.solvers.linear.method import Goal
+from pe_gym.solvers.tolerance import Tolerance
 
 Product: TypeAlias = Callable[[Floats, Floats, Floats], tuple[float, float, float]]
 """``(given, lifted, image)``: writes the preconditioned step and the matrix times it.
@@ -23,7 +23,7 @@ _TRIAL_SHARE = 8
 SHADOW = 1 + np.sin(np.arange(2048) ** 2.0) / 2
 
 
-def bicgstab(product: Product, residual: Floats, goal: Goal, patience: int) -> Floats:
+def bicgstab(product: Product, residual: Floats, goal: Tolerance, patience: int) -> Floats:
     """Uses up ``residual``. Stops once it looks set to need over ``patience`` iterations."""
     n = len(residual)
     values, direction, image = np.zeros(n), np.zeros(n), np.zeros(n)
@@ -42,7 +42,7 @@ def bicgstab(product: Product, residual: Floats, goal: Goal, patience: int) -> F
             omega = overlap / length if length else 0.0
             previous = rho
             rho, miss, size = _advance(omega, lifted, bent, SHADOW, residual, values)
-            target = max(goal.at(size), 1e-300, 1e-16 * peak)
+            target = max(goal.allowed(size), 1e-300, 1e-16 * peak)
             if not (miss > target and omega and previous and math.isfinite(rho + miss)):
                 break
             beta = rho / previous * alpha / omega

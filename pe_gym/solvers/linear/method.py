@@ -6,23 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from pe_gym.arrays import Floats
+from pe_gym.solvers.tolerance import Tolerance
 
 
-class Goal(NamedTuple):
-    """A residual is small enough below ``absolute``, or below ``relative`` times the answer."""
-
-    absolute: float
-    relative: float = 0.0
+class Goal(Tolerance):
+    def __new__(cls, absolute: float, relative: float = 0.0) -> "Goal":
+        return super().__new__(cls, relative, absolute)
 
     def at(self, size: float) -> float:
-        return max(self.absolute, self.relative * size)
+        return self.allowed(size)
 
 
 class Method(NamedTuple):
     """``solve(rewards, goal)`` approximates the values of one chain. It is never trusted."""
 
     name: str
-    solve: Callable[[Floats, Goal], Floats]
+    solve: Callable[[Floats, Tolerance], Floats]
     patient: bool = True
     """Whether it is worth another round after it has fallen short of a goal."""
 

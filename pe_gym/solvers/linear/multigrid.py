@@ -12,8 +12,9 @@ from pe_gym.solvers.linear.aggregation import coarsened, reversibility, weighted
 from pe_gym.solvers.linear.direct import sparse_lu
 from pe_gym.solvers.linear.elimination import elimination
 from pe_gym.solvers.linear.krylov import SHADOW, bicgstab
-from pe_gym.solvers.linear.method import Goal, Method
+from pe_gym.solvers.linear.method import Method
 from pe_gym.solvers.linear.triangles import triangles
+from pe_gym.solvers.tolerance import Tolerance
 
 _COARSEST = 400
 _LEAST_SHRINKING = 0.6
@@ -28,7 +29,7 @@ def multigrid(chain: Chain, thinning: bool) -> Method | None:
         return None
     scale = weights / top.parts.pivots
 
-    def solve(rewards: Floats, goal: Goal) -> Floats:
+    def solve(rewards: Floats, goal: Tolerance) -> Floats:
         return bicgstab(top.cycle, rewards * scale, goal, _PATIENCE)
 
     return Method("multigrid", solve, patient=False)
@@ -79,7 +80,7 @@ class _Level:
     def _correct(self, residual: Floats, correction: Floats) -> None:
         below = self._below
         if isinstance(below, Method):
-            correction[:] = below.solve(residual, Goal(0))
+            correction[:] = below.solve(residual, Tolerance(0.0))
         else:
             residual /= below.parts.pivots
             below.cycle(residual, correction, self._image, self._twice)

@@ -1,28 +1,28 @@
 """The proven values of a chain that always ends: solve, check, refine, and change method."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from pe_gym.arrays import Floats
-from pe_gym.solvers.certificate import Ledger
+from pe_gym.solvers.certificate import Iterate
 from pe_gym.solvers.chain import Chain
+from pe_gym.solvers.graph.chains import cannot_reach
 from pe_gym.solvers.linear.choosing import automatic_methods
 from pe_gym.solvers.linear.elimination import eliminate_in_decimals
-from pe_gym.solvers.linear.method import Goal, Method, largest
-
-Methods = Callable[[Chain], Iterator[Method | None]]
+from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.ranges import within_range
+from pe_gym.solvers.linear.sequence import Methods, MethodSequence
+from pe_gym.solvers.tolerance import Tolerance, own_sizes
 
 _SHORT_TIME = 2e4  # below this, 1/(1-γ) is as good as solving for the time to the end
 _MARGIN = 0.7
-_ROUNDS = 12
+_LATER_MARGIN = 1e-3  # so that each further solve settles a wide range of scales
 
 
 class Accuracy(NamedTuple):
-    """Errors may reach ``tol`` times the largest value or reward."""
-
     tol: float
     largest_reward: float
 
@@ -30,106 +30,136 @@ class Accuracy(NamedTuple):
         return self.tol * max(self.largest_reward, largest_value)
 
 
-class Answer(NamedTuple):
+Ladder = MethodSequence
+
+
+class ChainValues(NamedTuple):
+    """The ``bounds`` always hold. ``proven`` says whether all of them meet the tolerance."""
+
     values: Floats
-    error_bound: float
+    bounds: Floats
     method: str
+    proven: bool
 
-
-class Ladder:
-    """Drives residuals down with the first method that works, and stays with it."""
-
-    def __init__(self, chain: Chain, methods: Methods = automatic_methods) -> None:
-        self._remaining = filter(None, methods(chain))
-        self._method: Method | None = None
-        self.name = "direct"
-
-    def reduce(self, ledger: Ledger, goal: Goal) -> bool:
-        """Whether the residual reached the goal."""
-        rounds = 0
-        while ledger.miss > (target := goal.at(ledger.size)):
-            self._method = method = self._method or next(self._remaining, None)
-            if method is None:
-                return False
-            before, rounds = ledger.miss, rounds + 1
-            with np.errstate(all="ignore"):
-                step = method.solve(ledger.residual, Goal(target, goal.relative))
-            if ledger.add(step, only_if_better=True):
-                self.name = method.name
-            close = ledger.miss <= max(30 * goal.at(ledger.size), 1e-7 * before)
-            working = ledger.miss < before / 2 and (method.patient or close)
-            if ledger.miss > goal.at(ledger.size) and not (working and rounds < _ROUNDS):
-                self._method, rounds = None, 0
-        return True
+    @property
+    def error_bound(self) -> float:
+        return float(self.bounds.max())
 
 
 def solve_chain(
     chain: Chain,
-    accuracy: Accuracy,
+    tolerance: Tolerance | Accuracy,
     methods: Methods = automatic_methods,
     initial: Floats | None = None,
-) -> Answer:
-    """The best answer that can be proven. Its bound may fall short of ``accuracy``."""
-    if not chain.magnitudes.any():
-        return Answer(np.zeros(chain.n_states), 0.0, "direct")
-    ledger, ladder = Ledger(chain), Ladder(chain, methods)
+) -> ChainValues:
+    """Each value to ``tolerance`` at the scale of what its state can reach, if that can be proven.
+
+    The whole chain is solved at its largest scale. The states that cannot reach a large enough
+    value or reward form a chain of their own, which is solved again at its own scale, and so on.
+    """
+    if isinstance(tolerance, Accuracy):
+        tolerance = Tolerance(tolerance.tol, tolerance.allowed(0))
+    whole = part = _solve_at_largest_scale(chain, tolerance, methods, initial, _MARGIN)
+    states = None
+    while part.proven:
+        allowed = tolerance.allowed(own_sizes(chain, part.values))
+        if (part.bounds <= allowed).all():
+            break
+        small = cannot_reach(chain, allowed >= part.error_bound)
+        if (part.bounds[small] <= allowed[small]).all():
+            break
+        states = small if states is None else states[small]
+        if not chain.magnitudes[small].any():
+            whole.values[states] = whole.bounds[states] = 0
+            break
+        chain = chain.restricted_to(small)
+        part = _solve_at_largest_scale(chain, tolerance, methods, part.values[small], _LATER_MARGIN)
+        whole.values[states], whole.bounds[states] = part.values, part.bounds
+    return whole._replace(proven=part.proven)
+
+
+def approximate_values(
+    chain: Chain,
+    residual: Tolerance,
+    initial: Floats | None = None,
+    methods: Methods = automatic_methods,
+) -> Floats:
+    """Values with no proof, whose largest residual is within ``residual`` if possible."""
+    iterate = Iterate(chain)
     if initial is not None:
-        ledger.add(initial, only_if_better=True)
-    bound = math.inf
-    for proven in _proofs(ledger, ladder, accuracy):
-        bound = proven
-        if bound <= accuracy.allowed(ledger.size):
-            return Answer(ledger.values, bound, ladder.name)
-    exact = eliminate_in_decimals(chain)
-    if exact is not None and exact[1] < bound and math.isfinite(largest(exact[0])):
-        return Answer(*exact, "elimination")
-    return Answer(ledger.values, bound, ladder.name)
+        iterate.add(initial)
+    MethodSequence(chain, methods).reduce(iterate, residual)
+    return iterate.values
 
 
 def longest_time(chain: Chain) -> float:
     """An upper bound on the expected discounted number of steps from any state."""
-    time = _time_by_leak(chain)
+    time = _time_by_exit_probability(chain)
     if time > _SHORT_TIME:
-        steps = solve_chain(chain.paying(np.ones(chain.n_states)), Accuracy(0.01, 1.0))
-        time = min(time, (largest(steps.values) + steps.error_bound) * (1 + chain.rounding))
+        steps = solve_chain(chain.paying(np.ones(chain.n_states)), Tolerance(0.01))
+        time = min(time, largest(steps.values + steps.bounds) * (1 + chain.rounding))
     return time
 
 
-def _time_by_leak(chain: Chain) -> float:
-    least = float(chain.leak.min())
+def _solve_at_largest_scale(
+    chain: Chain, tolerance: Tolerance, methods: Methods, initial: Floats | None, margin: float
+) -> ChainValues:
+    """Aims for ``margin`` times the error that the largest value or reward allows."""
+    largest_reward = float(chain.magnitudes.max())
+    if not largest_reward:
+        return ChainValues(np.zeros(chain.n_states), np.zeros(chain.n_states), "direct", True)
+    tolerance = Tolerance(tolerance.tol, tolerance.allowed(largest_reward))
+
+    def judged(values: Floats, bounds: Floats, method: str) -> ChainValues:
+        values = within_range(chain, values, bounds)
+        proven = bounds.max() <= tolerance.allowed(largest(values)) < math.inf
+        return ChainValues(values, bounds, method, bool(proven))
+
+    iterate, sequence = Iterate(chain), MethodSequence(chain, methods)
+    if initial is not None:
+        iterate.add(initial, only_if_better=True)
+    for bounds in _proofs(iterate, sequence, tolerance.times(margin)):
+        found = judged(iterate.values, bounds, sequence.name)
+        if found.proven:
+            return found
+    exact = eliminate_in_decimals(chain)
+    if exact is not None and exact[1].max() < found.error_bound and largest(exact[0]) < math.inf:
+        return judged(*exact, "elimination")
+    return found
+
+
+def _time_by_exit_probability(chain: Chain) -> float:
+    least = float(chain.exit_probability.min())
     return (1 + chain.rounding) / least if least else math.inf
 
 
-def _proofs(ledger: Ledger, ladder: Ladder, accuracy: Accuracy) -> Iterator[float]:
-    """Ever more costly bounds. Each holds for the ledger as it stands when it is yielded."""
-    chain, tol = ledger.chain, _MARGIN * accuracy.tol
-    time = _time_by_leak(chain)
-    floor = _least_one_signed_reward(chain) if time > 200 else 0.0
-
-    def by_time() -> Iterator[float]:
-        share = tol / time
-        ladder.reduce(ledger, Goal(max(share * accuracy.largest_reward, tol * floor), share))
-        yield ledger.bound_by_time(time)
-        if floor:
-            yield ledger.bound_by_own_values()
-
-    if time <= _SHORT_TIME or floor:
-        yield from by_time()
-    floor = 0.0
-    steps = Ledger(chain.paying(np.ones(chain.n_states)))
-    ladder.reduce(steps, Goal(0.3))
-    time = min(time, steps.dominating(1.0))
+def _proofs(iterate: Iterate, sequence: MethodSequence, aim: Tolerance) -> Iterator[Floats]:
+    """Ever more costly bounds. Each holds for the iterate as it stands when it is yielded."""
+    chain = iterate.chain
+    time = _time_by_exit_probability(chain)
+    least_reward = _least_one_signed_reward(chain) if time > 200 else 0.0
+    if least_reward:
+        by_time = aim.times(1 / time)
+        sequence.reduce(iterate, by_time._replace(floor=max(by_time.floor, aim.tol * least_reward)))
+        yield np.minimum(iterate.bounds_by_time(time), iterate.bounds_by_own_values())
+    elif time <= _SHORT_TIME:
+        sequence.reduce(iterate, aim.times(1 / time))
+        yield iterate.bounds_by_time(time)
+    steps = Iterate(chain.paying(np.ones(chain.n_states)))
+    sequence.reduce(steps, Tolerance(0.0, 0.3))
+    time = min(time, float(steps.values_ceiling(1.0).max()))
     if time == math.inf:
-        yield math.inf
+        yield iterate.bounds_by_time(time)
         return
-    yield from by_time()
+    sequence.reduce(iterate, aim.times(1 / time))
+    yield iterate.bounds_by_time(time)
     # The rounding is often large only in states that are seldom visited, such as beside an exit.
-    allowed = accuracy.allowed(ledger.size)
-    ladder.reduce(ledger, Goal(allowed / time / 50))
-    base = max(allowed / time / 50, 1e-12 * ledger.blur)
-    weights = Ledger(chain.paying(ledger.worst + base))
-    ladder.reduce(weights, Goal(base / 10))
-    yield min(ledger.bound_by_time(time), ledger.bound_by_weights(weights))
+    residual = aim.allowed(iterate.largest_value) / time / 35
+    sequence.reduce(iterate, Tolerance(0.0, residual))
+    least_weight = max(residual, 1e-12 * iterate.largest_residual_error)
+    weights = Iterate(chain.paying(iterate.residual_ceiling + least_weight))
+    sequence.reduce(weights, Tolerance(0.0, least_weight / 10))
+    yield np.minimum(iterate.bounds_by_time(time), iterate.bounds_by_weights(weights))
 
 
 def _least_one_signed_reward(chain: Chain) -> float:

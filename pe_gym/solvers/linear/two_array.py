@@ -8,8 +8,9 @@ import numpy as np
 from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.linear.method import Goal, Method
+from pe_gym.solvers.linear.method import Method
 from pe_gym.solvers.mdp import scatters
+from pe_gym.solvers.tolerance import Tolerance
 
 _SLOWEST_RATE = 0.88
 _BURST = 3
@@ -22,7 +23,7 @@ def shifted_sweeps(chain: Chain) -> Method | None:
     n = chain.n_states
     moves = *chain.moves[:3], chain.stay
     moving = chain.offsets[:-1] < chain.offsets[1:]
-    slope = chain.leak  # what a shift of 1 takes from the residual
+    slope = chain.exit_probability  # what a shift of 1 takes from the residual
     if not moving.all():
         carried = np.empty(n)
         _step.spread(n, *moves, moving.astype(float), carried, np.zeros(n))
@@ -31,14 +32,14 @@ def shifted_sweeps(chain: Chain) -> Method | None:
     # Short rows converge slowly enough that shifting and checking can wait.
     burst = _BURST if len(chain.targets) < _SHORT_ROW * n else 1
 
-    def solve(rewards: Floats, goal: Goal) -> Floats:
+    def solve(rewards: Floats, goal: Tolerance) -> Floats:
         values, residual, spare = np.zeros(n), rewards.copy(), np.empty(n)
         total, misses = float(residual.sum()), []
         while total_slope:
             miss, size = _shift(total / total_slope, moving, slope, residual, values)
             misses.append(miss)
             stalled = len(misses) > 3 and not miss < misses[-4] * _SLOWEST_RATE ** (3 * burst)
-            if stalled or not miss > goal.at(size):
+            if stalled or not miss > goal.allowed(size):
                 break
             for _ in range(burst):
                 total = sum(_step.spread(n, *moves, residual, spare, values))
