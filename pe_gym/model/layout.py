@@ -44,6 +44,10 @@ class Layout:
         object.__setattr__(self, "cells", read_only(cells))
         object.__setattr__(self, "tiles", tiles)
 
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        self.__post_init__()  # arrays come out of a pickle writeable
+
     @classmethod
     def grid(cls, rows: Any, moves: Sequence[Move | None] = ()) -> Self:
         """States in reading order, on a ``(rows, columns)`` shape or on a map of letters."""

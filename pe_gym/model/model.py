@@ -13,9 +13,12 @@ from pe_gym.arrays import Floats, Ints, Mask, read_only, reduce_rows
 from pe_gym.errors import ModelError
 from pe_gym.limits import check_size
 from pe_gym.model import tables
+from pe_gym.model.clock import Clock, checked_clock
+from pe_gym.model.interface import Interface
+from pe_gym.model.numbering import Numbering
 from pe_gym.model.layout import Layout
 from pe_gym.model.observations import observation_key
-from pe_gym.model.outcomes import SUM_TOLERANCE, Outcomes, absorbing, grouped, validated
+from pe_gym.model.outcomes import SUM_TOLERANCE, Outcomes, absorbing, grouped, sealed, validated
 from pe_gym.model.reachability import reachable
 
 
@@ -36,17 +39,24 @@ class Model:
     start: Floats | None = None
     time_limit: int | None = None
     reward_threshold: float | None = None
-    first_action: int = 0
-    """The env's number for action 0, where its ``Discrete`` space starts elsewhere."""
+    actions: Sequence[Hashable]
+    """The env's own form of each action, as keys. Giving ``action_space`` sets these too."""
+    action_space: spaces.Space[Any] | None = None
+    action_masks: Mask | None = None
+    """``(S, A)``: the actions that the env advises. The others are still offered."""
     action_names: tuple[str, ...] | None = None
     layout: Layout | None = None
     name: str | None = None
     notes: tuple[str, ...] = ()
     """Facts that summaries repeat, such as a dropped tail."""
+    clock: Clock | None = None
+    """Rewards that depend on the step. Such a model has a meaning only within its time limit."""
+    reward_variances: Floats | None = None
+    """For each outcome, the variance of continuous noise around its reward."""
 
     def __init__(self, P: Any, *, start: Any = None) -> None:
         self._adopt(P if isinstance(P, Outcomes) else tables.read_table(P))
-        self.observations = range(self.n_states)
+        self.observations, self.actions = range(self.n_states), range(self.n_actions)
         self.start = _start_distribution(start, self.n_states)
 
     @classmethod
@@ -88,20 +98,32 @@ class Model:
 
     def replace(self, **details: Any) -> Self:
         """A model with the same transitions and other details (``start``, ``time_limit``, ...)."""
+        if "first_action" in details:
+            first = details.pop("first_action")
+            details["actions"] = range(first, first + self.n_actions)
         if unknown := details.keys() - set(_DETAILS):
             raise TypeError(f"{min(unknown)!r} is not one of a model's details: {_DETAILS}")
         if "start" in details:
             details["start"] = _start_distribution(details["start"], self.n_states)
-        if "observations" in details and not isinstance(details["observations"], range):
-            details["observations"] = tuple(map(observation_key, details["observations"]))
+        for name in details.keys() & {"observations", "actions"}:
+            if not isinstance(details[name], range):
+                details[name] = tuple(map(observation_key, details[name]))
+        if details.get("action_space") is not None:
+            details["actions"] = Numbering.of_actions(details["action_space"]).keys
+        for name, kind in (("action_masks", bool), ("reward_variances", np.float64)):
+            if details.get(name) is not None:
+                details[name] = read_only(np.array(details[name], kind))
         twin = object.__new__(type(self))
         kept = {name: getattr(self, name) for name in (*_TRANSITIONS, *_DETAILS)}
         vars(twin).update(kept | details)
         twin._check_details()
+        if twin.clock is not None and details.keys() & {"clock", "time_limit"}:
+            twin.clock = checked_clock(twin.clock, twin.outcomes, twin.time_limit)
         return twin
 
     def with_terminal(self, states: Mask) -> Self:
         """A model in which these states have no further moves, and so are worth 0."""
+        assert self.clock is None and self.reward_variances is None  # they count the old outcomes
         twin = self.replace()
         twin._adopt(absorbing(self.outcomes, states))
         return twin
@@ -123,13 +145,13 @@ class Model:
         """Transitions ``(A, S, S)`` and rewards ``(S, A)``. They may have an extra, last state."""
         from pe_gym.model.exports import toolbox_arrays
 
-        return toolbox_arrays(self, sparse)
+        return toolbox_arrays(self.outcomes, self._steady_rewards(), sparse)
 
     def to_quantecon(self) -> dict[str, Any]:
         """The keywords of ``DiscreteDP``, but for ``beta``. They may have an extra, last state."""
         from pe_gym.model.exports import quantecon_arrays
 
-        return quantecon_arrays(self)
+        return quantecon_arrays(self.outcomes, self._steady_rewards())
 
     def outcomes_of(self, state: int, action: int) -> list[tables.Outcome]:
         """``P[state][action]``, without building the whole table."""
@@ -138,25 +160,51 @@ class Model:
         return tables.merged(tables.entries_between(self.outcomes, first, last))
 
     @cached_property
+    def interface(self) -> Interface:
+        """What the player sees and does."""
+        outcomes = self.outcomes
+        if self.clock is not None:  # a state that pays at any step is not terminal
+            outcomes = outcomes._replace(rewards=self._with_clock(abs(self.clock.rewards).max(0)))
+        return Interface(
+            self.observations,
+            self.observation_space,
+            Numbering(self.actions, self.action_space),
+            self.action_names,
+            self.layout,
+            self.action_masks,
+            outcomes,
+            self.start,
+        )
+
+    @property
     def available(self) -> Mask:
         """``(S, A)``: the actions that each state offers."""
-        offsets = self.outcomes.offsets
-        return read_only((offsets[:-1] < offsets[1:]).reshape(-1, self.n_actions))
+        return self.interface.available
 
-    @cached_property
+    @property
     def offers_every_action(self) -> bool:
-        return bool(self.available.all())
+        return self.interface.offers_every_action
 
-    @cached_property
+    @property
     def terminal(self) -> Mask:
         """States in which every action ends in place and pays nothing."""
-        _, offsets, _, successors, rewards, done = self.outcomes
-        bounds = offsets[:: self.n_actions]
-        states = np.arange(self.n_states)
-        idle: Mask = reduce_rows(np.logical_and, done & (rewards == 0), bounds)
-        for extreme in (np.minimum, np.maximum):
-            idle &= reduce_rows(extreme, successors, bounds) == states
-        return read_only(idle)
+        return self.interface.terminal
+
+    @property
+    def distinct_observations(self) -> Sequence[Hashable]:
+        """Each observation once. For a ``Discrete`` space this is its whole range."""
+        return self.interface.observations.keys
+
+    @property
+    def has_hidden_state(self) -> bool:
+        """Whether two states that are not terminal look the same to the player."""
+        return self.interface.has_hidden_state
+
+    def rewards_at(self, step: int) -> Floats:
+        """What each outcome pays at this step, counted from 0."""
+        if self.clock is None:
+            return self.outcomes.rewards
+        return self._with_clock(self.clock.rewards[step])
 
     def reachable(self, taken: Mask | None = None) -> Mask:
         """States in which an episode can act, using the ``(S, A)`` actions ``taken`` or any."""
@@ -172,59 +220,34 @@ class Model:
         return self.start
 
     def action_name(self, action: int) -> str:
-        return self.action_names[action] if self.action_names else str(action + self.first_action)
+        return self.interface.action_name(action)
 
-    @cached_property
-    def distinct_observations(self) -> Sequence[Hashable]:
-        """Each observation once. For a ``Discrete`` space this is its whole range."""
-        space = self.observation_space
-        if isinstance(space, spaces.Discrete):
-            return range(int(space.start), int(space.start + space.n))
-        if isinstance(self.observations, range):
-            return self.observations
-        return tuple(dict.fromkeys(self.observations))
+    @property
+    def first_action(self) -> int:
+        return self.actions.start if isinstance(self.actions, range) else 0
 
-    @cached_property
+    @property
     def observation_index(self) -> Ints:
-        """For each state, the position of its observation in ``distinct_observations``."""
-        if self.states_are_observations:
-            return read_only(np.arange(self.n_states))
-        return read_only(np.array([self._positions[key] for key in self.observations]))
+        return self.interface.index
 
-    @cached_property
+    @property
     def states_are_observations(self) -> bool:
-        """Whether state ``i`` is, and is the only one behind, ``distinct_observations[i]``."""
-        seen, distinct = self.observations, self.distinct_observations
-        return seen == distinct or tuple(seen) == tuple(distinct)
-
-    @cached_property
-    def has_hidden_state(self) -> bool:
-        """Whether two states that are not terminal look the same to the player."""
-        if self.states_are_observations:
-            return False
-        return bool((np.bincount(self.observation_index[~self.terminal]) > 1).any())
+        return self.interface.states_are_observations
 
     def position_of(self, observation: Any) -> int:
-        """Where ``observation`` stands in ``distinct_observations``."""
-        key, known = observation_key(observation), self.distinct_observations
-        if isinstance(known, range):
-            if isinstance(key, int) and key in known:
-                return known.index(key)
-        elif key in self._positions:
-            return self._positions[key]
-        raise ModelError(
-            f"the model has no observation {reprlib.repr(key)}; "
-            f"its observations run from {reprlib.repr(known[0])} to {reprlib.repr(known[-1])}"
-        )
+        return self.interface.position_of(observation)
 
     def states_behind(self, observation: Any) -> Ints:
-        position = self.position_of(observation)
-        if self.states_are_observations:
-            return np.array([position])
-        states = np.flatnonzero(self.observation_index == position)
-        if not len(states):
-            raise ModelError(f"no episode shows the observation {reprlib.repr(observation)}")
-        return states
+        return self.interface.states_behind(observation)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("outcomes", *_DETAILS)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Arrays come out of a pickle or a deep copy writeable, so they are sealed again."""
+        self._adopt(sealed(state["outcomes"]))
+        self.observations, self.actions = range(self.n_states), range(self.n_actions)
+        vars(self).update(vars(self.replace(**{k: state[k] for k in _DETAILS if k in state})))
 
     def __repr__(self) -> str:
         return (
@@ -236,9 +259,16 @@ class Model:
     def _table(self) -> tables.Table:
         return tables.write_table(self.outcomes)
 
-    @cached_property
-    def _positions(self) -> dict[Hashable, int]:
-        return {key: position for position, key in enumerate(self.distinct_observations)}
+    def _with_clock(self, paid: Floats) -> Floats:
+        assert self.clock is not None
+        rewards = self.outcomes.rewards.copy()
+        rewards[self.clock.entries] = paid
+        return rewards
+
+    def _steady_rewards(self) -> Floats:
+        if self.clock is not None:
+            raise ModelError("this model's rewards depend on the step, which arrays cannot hold")
+        return self.expected_rewards
 
     def _adopt(self, outcomes: Outcomes) -> None:
         self.outcomes = outcomes
@@ -258,6 +288,13 @@ class Model:
             raise ModelError(f"{len(self.observations)} observations for {self.n_states} states")
         if self.action_names is not None and len(self.action_names) != self.n_actions:
             raise ModelError(f"{len(self.action_names)} action names for {self.n_actions} actions")
+        if len(set(self.actions)) != self.n_actions or len(self.actions) != self.n_actions:
+            raise ModelError(f"actions must be {self.n_actions} different ones")
+        if self.action_masks is not None and self.action_masks.shape != self.expected_rewards.shape:
+            raise ModelError(f"action_masks must have the shape {self.expected_rewards.shape}")
+        noise = self.reward_variances
+        if noise is not None and (noise.shape != self.outcomes.done.shape or not noise.min() >= 0):
+            raise ModelError("reward_variances must have a number, at least 0, for each outcome")
         limit = self.time_limit
         if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
             raise ModelError(f"time_limit is {limit!r}; it must be a positive whole number or None")
@@ -275,11 +312,15 @@ _DETAILS = (
     "start",
     "time_limit",
     "reward_threshold",
-    "first_action",
+    "actions",
+    "action_space",
+    "action_masks",
     "action_names",
     "layout",
     "name",
     "notes",
+    "clock",
+    "reward_variances",
 )
 
 

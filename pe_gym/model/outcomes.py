@@ -73,7 +73,7 @@ def validated(raw: Outcomes, offered: Mask | None = None) -> Outcomes:
     checked = raw._replace(
         successors=targets.astype(np.int32, copy=False), done=raw.done.astype(bool, copy=False)
     )
-    return _sealed(_close_dead_ends(checked))
+    return sealed(_close_dead_ends(checked))
 
 
 def absorbing(outcomes: Outcomes, states: Mask) -> Outcomes:
@@ -92,7 +92,16 @@ def absorbing(outcomes: Outcomes, states: Mask) -> Outcomes:
         merged = np.empty(len(added), column.dtype)
         merged[old], merged[added] = column[kept], fill
         columns.append(merged)
-    return _sealed(Outcomes(outcomes.n_actions, offsets_of(after), *columns))
+    return sealed(Outcomes(outcomes.n_actions, offsets_of(after), *columns))
+
+
+def terminal_states(outcomes: Outcomes) -> Mask:
+    """States in which every action ends in place and pays nothing."""
+    bounds, states = outcomes.offsets[:: outcomes.n_actions], np.arange(outcomes.n_states)
+    idle: Mask = reduce_rows(np.logical_and, outcomes.done & (outcomes.rewards == 0), bounds)
+    for extreme in (np.minimum, np.maximum):
+        idle &= reduce_rows(extreme, outcomes.successors, bounds) == states
+    return idle
 
 
 def _require(raw: Outcomes, good: Mask, column: NDArray[Any], verb: str, rule: str) -> None:
@@ -133,5 +142,5 @@ def _close_dead_ends(outcomes: Outcomes) -> Outcomes:
     return absorbing(outcomes, dead)
 
 
-def _sealed(outcomes: Outcomes) -> Outcomes:
+def sealed(outcomes: Outcomes) -> Outcomes:
     return Outcomes(outcomes.n_actions, *(read_only(np.ascontiguousarray(a)) for a in outcomes[1:]))

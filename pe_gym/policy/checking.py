@@ -1,0 +1,93 @@
+"""What every policy must obey: real probabilities, actions on offer, and no unseen state."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask
+from pe_gym.errors import PolicyError
+from pe_gym.model import Interface
+from pe_gym.model.outcomes import SUM_TOLERANCE
+from pe_gym.policy.policy import Policy
+
+Q_ADVICE = "If this is a Q-table, pass greedy(q), or for a file --q-table (q_table=True)"
+
+
+def sums_to_one(rows: Floats) -> Mask:
+    with np.errstate(all="ignore"):
+        proper: Mask = (rows >= 0).all(axis=-1) & (np.abs(rows.sum(axis=-1) - 1) <= SUM_TOLERANCE)
+    return proper
+
+
+def checked_actions(interface: Interface, actions: NDArray[Any]) -> Ints:
+    """The index of each state's action, which is given in the env's own form."""
+    chosen = interface.actions.find_all(actions)
+    faulty = chosen < 0
+    if not interface.offers_every_action:
+        faulty |= ~interface.available[np.arange(len(chosen)), chosen]
+    if faulty.any():
+        if (state := _first_acting(interface, faulty)) is not None:
+            if chosen[state] >= 0:
+                raise _not_offered(interface, state, int(chosen[state]))
+            raise PolicyError(
+                f"the policy takes action {reprlib.repr(actions[state : state + 1].tolist()[0])} "
+                f"at {_place(interface, state)}; {interface.describe_actions()}"
+            )
+        chosen[faulty] = interface.available[faulty].argmax(axis=1)
+    return chosen
+
+
+def checked_probabilities(interface: Interface, chances: Floats) -> Floats:
+    """``(S, A)`` rows that total 1. It takes over the array."""
+    with np.errstate(all="ignore"):
+        totals = chances @ np.ones(interface.n_actions)
+    rounding = 2 * interface.n_actions * EPSILON
+    normal = chances.min() >= 0 and 1 - rounding <= totals.min() and totals.max() <= 1 + rounding
+    if normal and (interface.offers_every_action or not chances[~interface.available].any()):
+        return chances
+
+    improper, unoffered = ~sums_to_one(chances), (chances != 0) & ~interface.available
+    faulty = improper | unoffered.any(axis=1)
+    if (state := _first_acting(interface, faulty)) is not None:
+        if not improper[state]:
+            raise _not_offered(interface, state, int(unoffered[state].argmax()))
+        raise PolicyError(
+            f"the policy's row for {_place(interface, state)} is "
+            f"{reprlib.repr(chances[state].tolist())}, which sums to {totals[state]:.10g}; "
+            f"probabilities must be at least 0 and total 1. {Q_ADVICE}"
+        )
+    chances[faulty], totals[faulty] = Policy.uniform(interface).probabilities[faulty], 1
+    chances /= totals[:, None]
+    return chances
+
+
+def refuse_peeking(interface: Interface, rule: NDArray[Any]) -> None:
+    """``rule`` has an action index, or a row of probabilities, for each state."""
+    if interface.has_hidden_state:
+        gaps = np.abs(rule - rule[interface.examples[interface.index]]).reshape(len(rule), -1)
+        if (state := _first_acting(interface, (gaps > 1e-12).any(axis=1))) is not None:
+            raise PolicyError(
+                "the policy acts differently in states that all show "
+                f"{reprlib.repr(interface.shown[state])}, which no player can do; "
+                "give one rule for each observation"
+            )
+
+
+def _first_acting(interface: Interface, faulty: Mask) -> int | None:
+    """Nothing is chosen in a terminal state, so whatever a policy holds there is no fault."""
+    states = np.flatnonzero(faulty & ~interface.terminal)
+    return int(states[0]) if len(states) else None
+
+
+def _place(interface: Interface, state: int) -> str:
+    return f"observation {reprlib.repr(interface.shown[state])}"
+
+
+def _not_offered(interface: Interface, state: int, action: int) -> PolicyError:
+    offered = [interface.action_name(a) for a in np.flatnonzero(interface.available[state])[:13]]
+    return PolicyError(
+        f"the policy takes action {interface.action_name(action)} at {_place(interface, state)}, "
+        f"which offers only {', '.join(offered[:12])}{', ...' * (len(offered) > 12)}"
+    )

@@ -1,0 +1,118 @@
+"""The one form that every policy is read into."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pe_gym.arrays import Floats, Ints, Mask, read_only
+from pe_gym.errors import PolicyError
+from pe_gym.model import Interface
+from pe_gym.policy.timed import TimedPolicy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """A checked policy, with a rule for each state: one rule for every step, or one for each.
+
+    ``rules`` is ``(T, S)`` action indices or ``(T, S, A)`` probabilities. T is 1 unless ``timed``.
+    """
+
+    interface: Interface
+    rules: NDArray[Any]
+    timed: bool = False
+    description: str | None = None
+    """Which policy this is, where its source has several: "the agent's greedy policy"."""
+
+    @classmethod
+    def of_rule(cls, interface: Interface, rule: NDArray[Any]) -> Self:
+        """From ``(S,)`` action indices or ``(S, A)`` probabilities that need no checking."""
+        return cls(interface, read_only(rule)[None])
+
+    @classmethod
+    def uniform(cls, interface: Interface) -> Self:
+        offered = interface.available
+        if interface.offers_every_action:
+            return cls.of_rule(interface, np.full(offered.shape, 1 / interface.n_actions))
+        return cls.of_rule(interface, offered / offered.sum(axis=1, keepdims=True))
+
+    @property
+    def steps(self) -> int | None:
+        """How many steps it covers, or None if it covers any number."""
+        return len(self.rules) if self.timed else None
+
+    @property
+    def choices(self) -> Ints | None:
+        """``(T, S)`` action indices, if the policy was given as actions."""
+        return self.rules if self.rules.ndim == 2 else None
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """``(S, A)``, or ``(H, S, A)`` if the policy depends on the step."""
+        return self._as_probabilities(self.rules if self.timed else self.rules[0])
+
+    def at(self, step: int) -> Floats:
+        """``(S, A)``: the probabilities at this step, counted from 0."""
+        return self._as_probabilities(self.rules[step]) if self.timed else self.probabilities
+
+    def stationary(self) -> Floats:
+        """``(S, A)`` probabilities, for a call that cannot follow the step."""
+        if self.timed:
+            raise PolicyError(
+                "this policy depends on the step, and this call needs one that does not; "
+                "pass policy[t] for the rule of one step"
+            )
+        return self.probabilities
+
+    @cached_property
+    def chosen(self) -> Mask:
+        """``(S, A)``: the actions that the policy takes at some step."""
+        if self.choices is None:
+            chosen: Mask = (self.rules > 0).any(axis=0)
+            return chosen
+        chosen = np.zeros((self.interface.n_states, self.interface.n_actions), bool)
+        chosen[np.arange(len(chosen)), self.choices] = True
+        return chosen
+
+    def chances(self, states: Ints, actions: Ints, steps: Ints | int = 0) -> Floats:
+        """π(a|s) for each state, action index and step."""
+        steps = steps if self.timed else 0
+        if self.choices is None:
+            return np.asarray(self.rules[steps, states, actions])
+        return np.asarray(self.choices[steps, states] == actions, np.float64)
+
+    def act(self, observations: Any, *, step: int = 0, seed: Any = None) -> NDArray[Any]:
+        """The env's action for each of a batch of observations. ``seed`` may be a generator."""
+        interface = self.interface
+        states = interface.examples[[interface.position_of(seen) for seen in observations]]
+        totals = self.at(step)[states].cumsum(axis=1)
+        draws = np.random.default_rng(seed).random((len(states), 1)) * totals[:, -1:]
+        return interface.actions.listed((totals <= draws).sum(axis=1))
+
+    def plain(self) -> Any:
+        """By observation, as users hold it: an array, a dict, or a ``TimedPolicy``.
+
+        It holds the env's own actions if the policy was given as actions, else probabilities.
+        """
+        interface, rules = self.interface, self.rules
+        if not interface.states_are_observations:
+            rules = rules[:, interface.examples]
+        if self.choices is not None:
+            rules = interface.actions.listed(rules)
+        if self.timed:
+            return TimedPolicy(rules, interface.observations.keys)
+        return interface.observations.keyed(rules[0].copy())
+
+    def __repr__(self) -> str:
+        size = f"{self.interface.n_states:,} states, {self.interface.n_actions:,} actions"
+        steps = f", {len(self.rules):,} steps" * self.timed
+        return f"<Policy: {f'{self.description}, ' if self.description else ''}{size}{steps}>"
+
+    def _as_probabilities(self, rules: NDArray[Any]) -> Floats:
+        if self.choices is None:
+            return rules
+        chances = np.zeros((*rules.shape, self.interface.n_actions))
+        chances.reshape(-1)[np.arange(rules.size) * self.interface.n_actions + rules.ravel()] = 1
+        return read_only(chances)
