@@ -14,7 +14,9 @@ from .files import load_policy as load_policy
 from .files import save_model as save_model
 from .model import Layout as Layout
 from .model import Model as Model
+from .policy import Policy as Policy
 from .policy import TimedPolicy as TimedPolicy
+from .policy import as_policy as as_policy
 from .policy import greedy as greedy
 from .rendering import animate as animate
 from .rendering import plot_convergence as plot_convergence

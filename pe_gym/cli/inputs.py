@@ -13,9 +13,9 @@ from pe_gym.errors import ModelError, PolicyError
 from pe_gym.files.maps import load_map
 from pe_gym.files.models.loading import is_model_file, load_model
 from pe_gym.files.python_files import defined_in, python_target, source_in
-from pe_gym.files.words import actions_of, literal
 from pe_gym.model import Model
 from pe_gym.policy import greedy
+from pe_gym.sheets import literal
 
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w*$|^\.{0,2}[/\\]")
 
@@ -62,7 +62,7 @@ def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float
         if q_table or epsilon:
             raise PolicyError(f"--q-table and --epsilon need a Q-table, but the policy is {policy}")
         return policy.lower()
-    from pe_gym.files.policies import loading as policies
+    from pe_gym.files import policies
 
     if target:
         found = defined_in(*target, default="policy")
@@ -70,11 +70,14 @@ def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float
             raise PolicyError("--epsilon applies only to a Q-table; add --q-table")
         return greedy(found, epsilon=epsilon) if q_table else found
     if not os.path.exists(policy):
-        if not (q_table or epsilon) and (typed := policies.typed_policy(policy, model)) is not None:
+        if (
+            not (q_table or epsilon)
+            and (typed := policies.typed_policy(policy, model.interface)) is not None
+        ):
             return typed
         raise PolicyError(
             f"--policy is {policy[:80]!r}, and there is no such file; give a file, uniform, "
-            f"optimal, an action or a list of them: {actions_of(model)}"
+            f"optimal, an action or a list of them: {model.interface.describe_actions()}"
         )
     return policies.load_policy(policy, model, q_table=q_table, epsilon=epsilon)
 

@@ -6,5 +6,15 @@ from pe_gym.model.layout import Layout
 from pe_gym.model.model import Model
 from pe_gym.model.numbering import Numbering
 from pe_gym.model.observations import native_observation, observation_key
+from pe_gym.model.poses import Poses
 
-__all__ = ["Clock", "Interface", "Layout", "Model", "Numbering", "native_observation", "observation_key"]
+__all__ = [
+    "Clock",
+    "Interface",
+    "Layout",
+    "Model",
+    "Numbering",
+    "Poses",
+    "native_observation",
+    "observation_key",
+]

@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from pe_gym.arrays import Floats, Ints, Mask, read_only
 from pe_gym.errors import ModelError
 from pe_gym.model.layout import Layout
 from pe_gym.model.numbering import Numbering
-from pe_gym.model.observations import observation_key
+from pe_gym.model.observations import observation_in, observation_key
 from pe_gym.model.outcomes import Outcomes, terminal_states
 from pe_gym.model.reachability import reachable
 
@@ -129,6 +129,15 @@ class Interface:
                 f"its observations run from {reprlib.repr(keys[0])} to {reprlib.repr(keys[-1])}"
             )
         return position
+
+    def position_in(self, written: Any) -> int:
+        """The position of an observation that may be given as text, such as ``"13,2,1"``."""
+        position = self.observations.find_written(written)
+        return self.position_of(observation_in(written)) if position is None else position
+
+    def by_state(self) -> "Interface":
+        """The same states and actions, for a player who sees the state's number."""
+        return replace(self, shown=range(self.n_states), observation_space=None, layout=None)
 
     def states_behind(self, observation: Any) -> Ints:
         position = self.position_of(observation)

@@ -15,10 +15,11 @@ from pe_gym.limits import check_size
 from pe_gym.model import tables
 from pe_gym.model.clock import Clock, checked_clock
 from pe_gym.model.interface import Interface
-from pe_gym.model.numbering import Numbering
 from pe_gym.model.layout import Layout
-from pe_gym.model.observations import observation_key
+from pe_gym.model.numbering import Numbering
+from pe_gym.model.observations import observation_keys
 from pe_gym.model.outcomes import SUM_TOLERANCE, Outcomes, absorbing, grouped, sealed, validated
+from pe_gym.model.poses import Poses
 from pe_gym.model.reachability import reachable
 
 
@@ -46,6 +47,7 @@ class Model:
     """``(S, A)``: the actions that the env advises. The others are still offered."""
     action_names: tuple[str, ...] | None = None
     layout: Layout | None = None
+    poses: Poses | None = None
     name: str | None = None
     notes: tuple[str, ...] = ()
     """Facts that summaries repeat, such as a dropped tail."""
@@ -107,7 +109,7 @@ class Model:
             details["start"] = _start_distribution(details["start"], self.n_states)
         for name in details.keys() & {"observations", "actions"}:
             if not isinstance(details[name], range):
-                details[name] = tuple(map(observation_key, details[name]))
+                details[name] = observation_keys(details[name])
         if details.get("action_space") is not None:
             details["actions"] = Numbering.of_actions(details["action_space"]).keys
         for name, kind in (("action_masks", bool), ("reward_variances", np.float64)):
@@ -292,6 +294,8 @@ class Model:
             raise ModelError(f"actions must be {self.n_actions} different ones")
         if self.action_masks is not None and self.action_masks.shape != self.expected_rewards.shape:
             raise ModelError(f"action_masks must have the shape {self.expected_rewards.shape}")
+        if self.poses is not None and len(self.poses.stages) != self.n_states:
+            raise ModelError(f"{len(self.poses.stages)} poses for {self.n_states} states")
         noise = self.reward_variances
         if noise is not None and (noise.shape != self.outcomes.done.shape or not noise.min() >= 0):
             raise ModelError("reward_variances must have a number, at least 0, for each outcome")
@@ -317,6 +321,7 @@ _DETAILS = (
     "action_masks",
     "action_names",
     "layout",
+    "poses",
     "name",
     "notes",
     "clock",

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from pe_gym.arrays import Ints
 from pe_gym.errors import ModelError
 from pe_gym.limits import MAX_JOINT_ACTIONS
-from pe_gym.model.observations import native_observation, observation_key
+from pe_gym.model.observations import native_observation, observation_in, observation_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +40,25 @@ class Numbering:
 
     def find(self, item: Any) -> int | None:
         """The position of something given as the env gives it, or as its key."""
+        if type(item) is tuple and not self.numbered:  # most often a key already
+            with suppress(TypeError):
+                return self._positions.get(item)
         key = observation_key(item)
         if not isinstance(self.keys, range):
-            return self._positions.get(key) if isinstance(key, Hashable) else None
+            try:
+                return self._positions.get(key)
+            except TypeError:  # it holds something, such as a set, that no key does
+                return None
         if isinstance(key, float) and key.is_integer():
             key = int(key)
         return self.keys.index(key) if isinstance(key, int) and key in self.keys else None
+
+    def find_written(self, written: Any) -> int | None:
+        """As ``find``, but text such as ``"7"`` or ``"13,2,1"`` may stand for numbers."""
+        position = self.find(written)
+        if position is None and isinstance(written, str):
+            return self.find(observation_in(written))
+        return position
 
     def find_all(self, items: NDArray[Any]) -> Ints:
         """The position of each entry along the first axis, or -1 where there is none."""

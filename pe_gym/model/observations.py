@@ -1,10 +1,15 @@
 """Observations as hashable keys, and back in the form that the env gives them."""
 
-from collections.abc import Hashable, Mapping
+import re
+import reprlib
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+
+from pe_gym.sheets import literal
 
 
 def observation_key(observation: Any) -> Hashable:
@@ -20,6 +25,32 @@ def observation_key(observation: Any) -> Hashable:
     if isinstance(observation, list | tuple):
         return tuple(map(observation_key, observation))
     key: Hashable = observation
+    return key
+
+
+def observation_keys(observations: Iterable[Any]) -> tuple[Hashable, ...]:
+    """Images have thousands of numbers each, so keys that are already made are taken as given."""
+    given = tuple(observations)
+    if set(map(type, given)) == {tuple} and repr(observation_key(given[0])) == repr(given[0]):
+        with suppress(TypeError):
+            hash(given)
+            return given
+    return tuple(map(observation_key, given))
+
+
+def observation_in(written: Any) -> Hashable:
+    """The key of ``7``, ``"7"``, ``"(13, 2, True)"``, ``"[13, 2, 1]"`` or ``"13,2,1"``."""
+    if isinstance(written, str):
+        if not written.isdecimal():  # str() of a tuple of NumPy scalars spells out their types
+            written = re.sub(r"np\.\w+\(([^()]*)\)|np\.(True|False)_", r"\1\2", written)
+            written = re.sub(r"(?i)\b(true|false)\b", lambda word: word[0].title(), written)
+        written = literal(written)
+    if isinstance(written, float) and written.is_integer():
+        return int(written)
+    try:
+        hash(key := observation_key(written))
+    except TypeError as error:
+        raise ValueError(f"{reprlib.repr(written)} is not an observation") from error
     return key
 
 

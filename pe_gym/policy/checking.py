@@ -21,9 +21,19 @@ def sums_to_one(rows: Floats) -> Mask:
     return proper
 
 
-def checked_actions(interface: Interface, actions: NDArray[Any]) -> Ints:
-    """The index of each state's action, which is given in the env's own form."""
-    chosen = interface.actions.find_all(actions)
+def checked_rule(
+    interface: Interface, rule: NDArray[Any], written: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """An action index, or a row of probabilities, for each state. It takes over the array.
+
+    The index -1 stands for an entry of ``written`` that is no action.
+    """
+    if rule.ndim == 1:
+        return _checked_actions(interface, rule, rule if written is None else written)
+    return _checked_probabilities(interface, rule)
+
+
+def _checked_actions(interface: Interface, chosen: Ints, actions: NDArray[Any]) -> Ints:
     faulty = chosen < 0
     if not interface.offers_every_action:
         faulty |= ~interface.available[np.arange(len(chosen)), chosen]
@@ -32,15 +42,14 @@ def checked_actions(interface: Interface, actions: NDArray[Any]) -> Ints:
             if chosen[state] >= 0:
                 raise _not_offered(interface, state, int(chosen[state]))
             raise PolicyError(
-                f"the policy takes action {reprlib.repr(actions[state : state + 1].tolist()[0])} "
+                f"the policy takes action {reprlib.repr(actions[state].item())} "
                 f"at {_place(interface, state)}; {interface.describe_actions()}"
             )
         chosen[faulty] = interface.available[faulty].argmax(axis=1)
     return chosen
 
 
-def checked_probabilities(interface: Interface, chances: Floats) -> Floats:
-    """``(S, A)`` rows that total 1. It takes over the array."""
+def _checked_probabilities(interface: Interface, chances: Floats) -> Floats:
     with np.errstate(all="ignore"):
         totals = chances @ np.ones(interface.n_actions)
     rounding = 2 * interface.n_actions * EPSILON

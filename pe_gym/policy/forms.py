@@ -1,245 +1,241 @@
-"""Every form of policy, turned into one: the probability of each action in each state."""
+"""Tells which form a policy has, and reads it."""
 
 import reprlib
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pe_gym.arrays import EPSILON, Floats, Ints, read_only
+from pe_gym.adapters import as_model
+from pe_gym.arrays import Floats, read_only
 from pe_gym.errors import PolicyError
-from pe_gym.model.model import Model
-from pe_gym.model.observations import native_observation, observation_key
-from pe_gym.model.outcomes import SUM_TOLERANCE
-from pe_gym.policy.callables import as_function, steady_answers
+from pe_gym.model import Interface, Model, Numbering
+from pe_gym.model.observations import observation_in
+from pe_gym.policy.agents.asking import asked, is_code
+from pe_gym.policy.agents.tensors import as_array
+from pe_gym.policy.checking import Q_ADVICE, checked_rule, refuse_peeking
+from pe_gym.policy.policy import Policy
+from pe_gym.policy.timed import TimedPolicy
+from pe_gym.policy.written.data import data_entries, wrong_shape
+from pe_gym.policy.written.entries import Entries, as_written, fitted
+from pe_gym.policy.written.grids import grid_entries, map_shape
+from pe_gym.policy.written.tables import table_entries
+from pe_gym.results import Result
+from pe_gym.sheets import Sheet, heading, is_frame, is_series
 
 _FORMS = (
     '"uniform", an action for each state, an (S, A) array of probabilities, a dict keyed by '
     "observation, a callable, or an object with .predict"
 )
-_Q_ADVICE = "If this is a Q-table, pass greedy(q)"
 
 
-@dataclass(frozen=True, eq=False)
-class TimedPolicy:
-    """A policy that depends on the step: ``actions[t, i]`` answers ``observations[i]`` at step t.
+def as_policy(
+    thing: Any, source: Any, *, output: str | None = None, deterministic: bool = True
+) -> Policy:
+    """Reads any form of policy once, for an env, id, ``Model`` or table.
 
-    ``policy[t]`` is the ordinary policy of step ``t``.
+    ``output`` says that ``thing`` maps a batch of observations to ``"logits"``,
+    ``"probabilities"``, ``"q"`` or ``"actions"``. ``deterministic=False`` asks an agent with
+    ``.predict`` for the policy that it samples from, and not for its greedy one.
     """
-
-    actions: Ints
-    observations: Sequence[Hashable]
-
-    def __len__(self) -> int:
-        return len(self.actions)
-
-    def __getitem__(self, step: int) -> Any:
-        return keyed_by(self.observations, self.actions[step])
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self.actions, dtype, copy=copy)
+    return read_policy(thing, as_model(source).interface, output, deterministic)
 
 
-def keyed_by(observations: Sequence[Hashable], actions: Ints) -> Any:
-    """An action per observation: as an array where observations are numbers, else as a dict."""
-    if isinstance(observations, range):
-        return actions
-    return dict(zip(observations, actions.tolist(), strict=True))
+def read_policy(
+    thing: Any, interface: Interface, output: str | None = None, deterministic: bool = True
+) -> Policy:
+    """``as_policy`` for an interface. ``"optimal"`` must have been resolved by the caller."""
+    thing = getattr(thing, "policy", thing) if isinstance(thing, Result) else thing
+    if output is not None and not is_code(thing):
+        raise PolicyError(f"output= describes a function or module, not {reprlib.repr(thing)}")
+    if isinstance(thing, Policy):
+        return thing if thing.interface is interface else _moved(thing, interface)
+    if isinstance(thing, str):
+        return _named(thing, interface)
+    with policy_errors("the policy"):
+        if is_code(thing):
+            return asked(thing, interface, output, deterministic)
+        thing, q_table = unwrapped(thing, q_table=False, interface=interface)
+        if isinstance(thing, TimedPolicy):
+            return _timed(thing, interface)
+        return Policy.of_rule(interface, _rule(thing, interface, q_table))
 
 
-def action_probabilities(model: Model, policy: Any) -> Floats:
-    """The validated, read-only ``(S, A)`` probabilities of a policy that ignores the step."""
-    if isinstance(policy, TimedPolicy):
-        raise PolicyError(
-            "this policy depends on the step, and this call needs one that does not; "
-            "pass policy[t] for the rule of one step"
-        )
-    if isinstance(policy, str):
-        if policy != "uniform":
-            advice = ". For a file, pass load_policy(path)" * ("." in policy)
-            raise PolicyError(f"the policy is {reprlib.repr(policy)}; it must be {_FORMS}{advice}")
-        chances = _uniform(model, slice(None))
-    elif isinstance(policy, Mapping) or as_function(policy) is not None:
-        chances = _checked(model, _from_answers(model, policy))
-    else:
-        chances = _checked(model, _from_array(model, policy))
-    if model.has_hidden_state:
-        _refuse_peeking(model, chances)
-    return read_only(chances)
+def written_policy(
+    contents: Any, interface: Interface | None, q_table: bool = False, epsilon: float = 0.0
+) -> Any:
+    """The policy in a file's sheet, lists, dicts or arrays, as users hold it."""
+    contents, q_table = unwrapped(contents, q_table, interface)
+    if epsilon and not q_table:
+        raise PolicyError(f"epsilon applies only to a Q-table. {Q_ADVICE}")
+    if isinstance(contents, TimedPolicy):
+        return contents
+    entries, exploring = entries_of(contents, interface, q_table), epsilon if q_table else None
+    if interface is None:
+        return as_written(entries, exploring)
+    return Policy.of_rule(interface, fitted(entries, interface, exploring)).plain()
 
 
-def _uniform(model: Model, states: Any) -> Floats:
-    offered = model.available[states]
-    if model.offers_every_action:
-        return np.full(offered.shape, 1 / model.n_actions)
-    chances: Floats = offered / offered.sum(axis=1, keepdims=True)
-    return chances
-
-
-def _from_array(model: Model, policy: Any) -> Floats:
-    try:
-        array = np.asarray(policy)
-    except ValueError:  # some states give an action and others probabilities
-        array = np.fromiter(policy, object)
-    if array.ndim == 0:
-        raise PolicyError(f"the policy is {reprlib.repr(policy)}; it must be {_FORMS}")
-    numbered = isinstance(model.distinct_observations, range)
-    expected = len(model.distinct_observations) if numbered else model.n_states
-    fits = len(array) in (expected, model.n_states) and array.shape[1:] in ((), (model.n_actions,))
-    if not fits:
-        raise PolicyError(
-            f"the policy has shape {array.shape}; it must be ({expected},) with an action for "
-            f"each state, or ({expected}, {model.n_actions}) with probabilities"
-        )
-    if numbered and len(array) == expected and not model.states_are_observations:
-        array = array[model.observation_index]
-    if array.dtype.kind not in "biuf":
-        chances = np.zeros((model.n_states, model.n_actions))
-        for state in np.flatnonzero(~model.terminal).tolist():
-            chances[state] = _row(model, model.observations[state], array[state])
-        return chances
-    return array.astype(np.float64, order="C") if array.ndim == 2 else _one_hot(model, array)
-
-
-def _one_hot(model: Model, actions: NDArray[Any]) -> Floats:
-    numbers = np.arange(model.first_action, model.first_action + model.n_actions)
-    chosen = actions[:, None] == numbers
-    if np.count_nonzero(chosen) < model.n_states:
-        unknown = ~chosen.any(axis=1) & ~model.terminal
-        if unknown.any():
-            state = int(unknown.argmax())
-            raise _no_such_action(model, model.observations[state], actions[state].item())
-    chances: Floats = chosen.astype(np.float64)
-    return chances
-
-
-def _from_answers(model: Model, policy: Any) -> Floats:
-    asked = np.unique(model.observation_index[~model.terminal]).tolist()
-    keys = [model.distinct_observations[position] for position in asked]
-    function = as_function(policy)
-    if function is None:
-        _refuse_stray_keys(model, policy)
-        answers = _look_up(policy, keys)
-    else:
-        shown = [native_observation(key, model.observation_space) for key in keys]
-        answers = steady_answers(function, shown)
-    rows = np.zeros((len(model.distinct_observations), model.n_actions))
-    for position, key, answer in zip(asked, keys, answers, strict=True):
-        rows[position] = _row(model, key, answer)
-    return rows[model.observation_index]
-
-
-def _refuse_stray_keys(model: Model, policy: Mapping[Any, Any]) -> None:
-    """States numbered from 1, say, would otherwise shift the whole policy unseen."""
-    known = model.distinct_observations
-    if isinstance(known, range):
-        for key in map(observation_key, policy):
-            if key not in known:
-                raise PolicyError(
-                    f"the policy has the key {reprlib.repr(key)}; "
-                    f"observations are numbered {known[0]} to {known[-1]}"
-                )
-
-
-def _look_up(policy: Mapping[Any, Any], keys: list[Hashable]) -> list[Any]:
-    table = {observation_key(key): answer for key, answer in policy.items()}
-    missing = [key for key in keys if key not in table]
-    # Indexing a defaultdict would add to it, and the user's objects are not ours to change.
-    if isinstance(policy, defaultdict) and policy.default_factory is not None:
-        default = policy.default_factory
-        table.update(zip(missing, steady_answers(lambda _: default(), missing), strict=True))
-    elif missing:
-        raise PolicyError(
-            f"the policy has no entry for observation {reprlib.repr(missing[0])} "
-            f"({len(missing)} of {len(keys)} are missing); add them, or use a defaultdict"
-        )
-    return [table[key] for key in keys]
-
-
-def _row(model: Model, observation: Hashable, answer: Any) -> Floats:
-    """One answer: an action by number or name, a row of probabilities, or a dict of them."""
-    row = np.zeros(model.n_actions)
-    if isinstance(answer, Mapping):
-        pairs = list(answer.items())
-    elif not isinstance(plain := observation_key(answer), tuple):
-        pairs = [(plain, 1.0)]
-    elif len(plain) == model.n_actions and (len(plain) > 1 or plain[0] != model.first_action):
-        pairs = list(enumerate(plain, model.first_action))
-    elif len(plain) == 1:
-        pairs = [(plain[0], 1.0)]
-    else:
-        raise PolicyError(
-            f"the policy gives {len(plain)} numbers for observation {reprlib.repr(observation)}; "
-            f"it must give an action or {model.n_actions} probabilities"
-        )
-    numbers = range(model.first_action, model.first_action + model.n_actions)
-    for action, chance in pairs:
-        if not isinstance(chance, int | float | np.number | np.bool_):
-            raise PolicyError(
-                f"the policy gives the probability {reprlib.repr(chance)} for observation "
-                f"{reprlib.repr(observation)}; it must be a number"
-            )
-        if model.action_names and action in model.action_names:
-            row[model.action_names.index(action)] += chance
-        elif action in numbers:
-            row[numbers.index(action)] += chance
-        else:
-            raise _no_such_action(model, observation, action)
-    return row
-
-
-def _no_such_action(model: Model, observation: Hashable, action: Any) -> PolicyError:
-    names = f" ({', '.join(model.action_names)})" if model.action_names else ""
-    return PolicyError(
-        f"the policy takes action {reprlib.repr(action)} at observation "
-        f"{reprlib.repr(observation)}; actions are {model.first_action} to "
-        f"{model.first_action + model.n_actions - 1}{names}"
+def entries_of(
+    contents: Any, interface: Interface | None, q_table: bool, *, typed: bool = False
+) -> Entries:
+    if isinstance(contents, Sheet):
+        drawn = None if q_table else grid_entries(contents, interface)
+        return drawn or table_entries(contents, interface, q_table)
+    # A data frame's cells are read as text, as they would be from its CSV file.
+    return replace(
+        data_entries(contents, interface, q_table), typed=typed and not is_frame(contents)
     )
 
 
-def _checked(model: Model, chances: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        totals = chances @ np.ones(model.n_actions)
-    rounding = 2 * model.n_actions * EPSILON
-    normal = chances.min() >= 0 and 1 - rounding <= totals.min() and totals.max() <= 1 + rounding
-    if normal and (model.offers_every_action or not chances[~model.available].any()):
-        return chances
+def unwrapped(thing: Any, q_table: bool, interface: Interface | None = None) -> tuple[Any, bool]:
+    """Looks inside our own saved results, and the Hugging Face course's ``q-learning.pkl``.
 
-    improper = ~(chances >= 0).all(axis=1) | ~(np.abs(totals - 1) <= SUM_TOLERANCE)
-    unoffered = (chances != 0) & ~model.available
-    faulty = improper | unoffered.any(axis=1)
-    if (faulty & ~model.terminal).any():
-        state = int((faulty & ~model.terminal).argmax())
-        place = f"observation {reprlib.repr(model.observations[state])}"
-        if improper[state]:
-            raise PolicyError(
-                f"the policy's row for {place} is {reprlib.repr(chances[state].tolist())}, which "
-                f"sums to {totals[state]:.10g}; probabilities must be at least 0 and total 1. "
-                + _Q_ADVICE
-            )
-        offered = [model.action_name(a) for a in np.flatnonzero(model.available[state]).tolist()]
-        raise PolicyError(
-            f"the policy takes action {model.action_name(int(unoffered[state].argmax()))} at "
-            f"{place}, which offers only {', '.join(offered[:12])}{', ...' * (len(offered) > 12)}"
-        )
-    # Nothing is chosen in a terminal state, so whatever the policy holds there is set aside.
-    chances[faulty], totals[faulty] = _uniform(model, faulty), 1
-    chances /= totals[:, None]
-    return chances
+    Gives what is there, and whether it is a Q-table.
+    """
+    if not isinstance(thing, Mapping):
+        return thing, q_table
+    named = {
+        heading(key): part
+        for key, part in thing.items()
+        if isinstance(key, str) and (interface is None or interface.observations.find(key) is None)
+    }
+    if "policy" in named and not q_table:
+        thing = named["policy"]
+    elif "qtable" in named:
+        return named["qtable"], True
+    elif q_table and isinstance(named.get("q"), list | dict | np.ndarray):
+        return named["q"], True
+    if isinstance(thing, Mapping) and thing.keys() == {"actions", "observations"}:
+        thing = _saved_timed(thing["actions"], thing["observations"])
+    return thing, q_table
 
 
-def _refuse_peeking(model: Model, chances: Floats) -> None:
-    acting = np.flatnonzero(~model.terminal)
-    seen = model.observation_index[acting]
-    rule = np.zeros((len(model.distinct_observations), model.n_actions))
-    rule[seen] = chances[acting]
-    differs = (np.abs(rule[seen] - chances[acting]) > 1e-12).any(axis=1)
-    if differs.any():
-        observation = model.observations[int(acting[differs.argmax()])]
-        raise PolicyError(
-            f"the policy acts differently in states that all show {reprlib.repr(observation)}, "
-            "which no player can do; give one rule for each observation"
-        )
+def numeric_array(thing: Any) -> NDArray[Any] | None:
+    """An array, a tensor or nested lists of numbers. What has labels is not one."""
+    first = thing[0] if isinstance(thing, list | tuple) and thing else thing
+    if isinstance(first, Mapping) or is_frame(first) or is_series(first):
+        return None
+    try:
+        array = as_array(thing)
+    except ValueError:  # some states give an action and others probabilities
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+@contextmanager
+def policy_errors(subject: str) -> Iterator[None]:
+    """The readers raise ValueError, and leave it to their caller to say what was being read."""
+    try:
+        yield
+    except PolicyError:
+        raise
+    except ValueError as error:
+        raise PolicyError(f"in {subject}, {error}") from error
+
+
+def action_probabilities(model: Model, policy: Any) -> Floats:
+    return read_policy(policy, model.interface).stationary()
+
+
+def keyed_by(observations: Any, actions: Any) -> Any:
+    return Numbering(observations).keyed(actions)
+
+
+def _named(name: str, interface: Interface) -> Policy:
+    if name == "uniform":
+        policy = Policy.uniform(interface)
+        refuse_peeking(interface, policy.probabilities)
+        return policy
+    if name == "optimal":
+        raise PolicyError('the policy "optimal" depends on gamma; pass solve(source, gamma=...)')
+    advice = ". For a file, pass load_policy(path)" * ("." in name)
+    raise PolicyError(f"the policy is {reprlib.repr(name)}; it must be {_FORMS}{advice}")
+
+
+def _rule(thing: Any, interface: Interface, q_table: bool = False) -> NDArray[Any]:
+    """The checked rule of a policy that is data, with a row for each state."""
+    array = None if q_table else numeric_array(thing)
+    if array is not None and (rule := _array_rule(array, interface)) is not None:
+        return rule
+    if not np.iterable(thing):
+        raise PolicyError(f"the policy is {reprlib.repr(thing)}; it must be {_FORMS}")
+    thing = thing if array is None else array
+    entries = entries_of(thing, interface, q_table, typed=True)
+    return checked_rule(interface, fitted(entries, interface, 0.0 if q_table else None))
+
+
+def _array_rule(array: NDArray[Any], interface: Interface) -> NDArray[Any] | None:
+    """The quick way, for a plain array with a row for each state. None for other layouts."""
+    seen, actions = interface.observations, interface.actions
+    by_observation = seen.numbered and array.shape[:1] == (len(seen),)
+    if not (by_observation or array.shape[:1] == (interface.n_states,)):
+        if array.ndim and seen.numbered and array.shape[:2] != map_shape(interface):
+            raise wrong_shape(array.shape, interface)
+        return None
+    as_actions = array.ndim == 1 and actions.numbered
+    if not as_actions and array.shape[1:] != (interface.n_actions,):
+        return None
+    if not as_actions and actions.find(array[0]) is not None:  # an action with several parts
+        return None
+    if by_observation and not interface.states_are_observations:
+        array = array[interface.index]
+    if as_actions:
+        rule = checked_rule(interface, actions.find_all(array), array)
+    else:
+        rule = checked_rule(interface, array.astype(np.float64, order="C"))
+    refuse_peeking(interface, rule)
+    return rule
+
+
+def _timed(policy: TimedPolicy, interface: Interface) -> Policy:
+    table, seen = policy.actions, interface.observations.keys
+    if policy.observations is not None and policy.observations != seen:
+        columns = Numbering(policy.observations).find_all(np.fromiter(seen, object, len(seen)))
+        unanswered = (columns < 0) & interface.anywhere(~interface.terminal)
+        if unanswered.any():
+            missing = seen[int(unanswered.argmax())]
+            raise PolicyError(f"the timed policy has no action for observation {missing!r}")
+        table = table[:, columns]
+    if not interface.observations.numbered and table.shape[1] == len(seen):
+        table = table[:, interface.index]
+    rules = np.empty((len(table), interface.n_states), np.min_scalar_type(-interface.n_actions))
+    for step, row in enumerate(table):
+        if step and np.array_equal(row, table[step - 1]):  # long plans repeat one rule
+            rules[step] = rules[step - 1]
+            continue
+        try:
+            rule = _rule(row, interface)
+        except ValueError as error:
+            raise PolicyError(f"at step {step}, {error}") from error
+        if rule.ndim == 2 and rules.ndim == 2:  # the first step that leaves an action to chance
+            rules = np.equal.outer(rules, np.arange(interface.n_actions)).astype(np.float64)
+        rules[step] = rule if rules.ndim == 2 else Policy.of_rule(interface, rule).probabilities
+    return Policy(interface, read_only(rules), timed=True)
+
+
+def _saved_timed(actions: Any, observations: Any) -> TimedPolicy:
+    """What ``solve --horizon`` saves."""
+    if observations is None:
+        return TimedPolicy(actions)
+    if not isinstance(observations, list) or not observations:
+        raise ValueError("observations must list the observation of each column of actions")
+    keys: Any = tuple(key if isinstance(key, str) else observation_in(key) for key in observations)
+    numbers = range(keys[0], keys[0] + len(keys)) if isinstance(keys[0], int) else ()
+    return TimedPolicy(actions, numbers if keys == tuple(numbers) else keys)
+
+
+def _moved(policy: Policy, interface: Interface) -> Policy:
+    """A policy that was read for another model."""
+    old = policy.interface
+    same = (old.shown, old.actions.keys) == (interface.shown, interface.actions.keys)
+    if (
+        same
+        and np.array_equal(old.terminal, interface.terminal)
+        and not (policy.chosen & ~interface.available).any()
+    ):
+        return replace(policy, interface=interface)
+    return replace(read_policy(policy.plain(), interface), description=policy.description)

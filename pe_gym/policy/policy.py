@@ -70,8 +70,7 @@ class Policy:
     def chosen(self) -> Mask:
         """``(S, A)``: the actions that the policy takes at some step."""
         if self.choices is None:
-            chosen: Mask = (self.rules > 0).any(axis=0)
-            return chosen
+            return np.asarray((self.rules > 0).any(axis=0))
         chosen = np.zeros((self.interface.n_states, self.interface.n_actions), bool)
         chosen[np.arange(len(chosen)), self.choices] = True
         return chosen

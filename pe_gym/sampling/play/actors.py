@@ -18,7 +18,8 @@ from pe_gym.model import (
     observation_key,
 )
 from pe_gym.policy import TimedPolicy, action_probabilities
-from pe_gym.policy.callables import as_function
+from pe_gym.policy.agents.asking import as_function, is_code
+from pe_gym.policy.agents.steady import answer_of
 
 Rule: TypeAlias = int | list[float]
 """An action's index, or the cumulative probabilities to bisect for one."""
@@ -86,7 +87,7 @@ def direct_actor(policy: Any, positions: Positions, seen: Any, actions: Any) -> 
         blank = blank_model(policy.observations, seen, actions)
         schedule = timed_actions(blank, policy)
         return lambda step, at: int(schedule[step, blank.position_of(positions.key_at(at))])
-    function = as_function(policy)
+    function = as_function(policy)[0] if is_code(policy) else None
     if function is None and not isinstance(policy, Mapping | str):
         if not isinstance(seen, spaces.Discrete):
             raise PolicyError(
@@ -118,7 +119,7 @@ def direct_actor(policy: Any, positions: Positions, seen: Any, actions: Any) -> 
 
     def ask(_: int, position: int) -> Rule:
         key = positions.key_at(position)
-        answer = function(native_observation(key, seen))
+        answer = answer_of(function, native_observation(key, seen))
         if isinstance(answer, int | np.integer) and int(answer) in numbers:
             return int(answer) - numbers.start
         return rule_at(position, {key: answer})

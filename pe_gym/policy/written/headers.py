@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 
-from pe_gym.files.sheets import SAMPLE_ROWS, Sheet
-from pe_gym.files.words import NO_ACTION, action_in, number_in
-from pe_gym.model import Model
+from pe_gym.model import Interface
+from pe_gym.policy.written.words import NO_ACTION, action_in
+from pe_gym.sheets import SAMPLE_ROWS, Sheet, heading, number_in
 
 KEY_HEADINGS = {"state", "states", "stateid", "stateindex", "s", "observation", "obs", "cell"}
 COUNTER_HEADINGS = {"", "index", "idx", "id", "no", "unnamed0"}
@@ -16,12 +16,8 @@ OTHER_HEADINGS = {"value", "values", "statevalue", "q", "qvalue", "note", "notes
 _TELLING = (KEY_HEADINGS | ACTION_HEADINGS | {"index"}) - {"s", "a", "move"}
 
 
-def heading(cell: str) -> str:
-    return re.sub(r"[\s_#:.-]", "", cell.casefold())
-
-
 def split_at_header(
-    sheet: Sheet, model: Model | None, q_table: bool
+    sheet: Sheet, interface: Interface | None, q_table: bool
 ) -> tuple[list[str] | None, Sheet]:
     """The header, if there is one, and the rows of data.
 
@@ -29,7 +25,7 @@ def split_at_header(
     error later on. Only a header that is overlooked could mislead, so that is refused here.
     """
     width = Counter(map(len, sheet.rows[-SAMPLE_ROWS:][::-1])).most_common(1)[0][0]
-    top = _first_data_row(sheet.rows, width, model, q_table)
+    top = _first_data_row(sheet.rows, width, interface, q_table)
     kept = [i for i in range(top, len(sheet.rows)) if not sheet.rows[i][0].startswith("# ")]
     kept = [i for i in kept if sheet.rows[i][0] != "#"]
     if not kept:
@@ -38,10 +34,10 @@ def split_at_header(
 
     above = [_uncommented(row, width) for row in sheet.rows[:top]]
     fitting = [row for row in above if len(row) >= max(width - 1, min(width, 2))]
-    telling = [row for row in fitting if _has_heading(row) or _named_actions(row, model) > 1]
+    telling = [row for row in fitting if _has_heading(row) or _named_actions(row, interface) > 1]
     if not telling:
         for row, line in zip(above, sheet.lines, strict=False):
-            if width > 2 and _named_actions(re.findall(r"[^\W\d]+", " ".join(row)), model) > 1:
+            if width > 2 and _named_actions(re.findall(r"[^\W\d]+", " ".join(row)), interface) > 1:
                 raise ValueError(
                     f"line {line}: this names actions, but not one for each column; "
                     "separate it as the rows are, or remove it"
@@ -53,7 +49,9 @@ def split_at_header(
     return ["", *header] if header and short else header, body
 
 
-def _first_data_row(rows: list[list[str]], width: int, model: Model | None, q_table: bool) -> int:
+def _first_data_row(
+    rows: list[list[str]], width: int, interface: Interface | None, q_table: bool
+) -> int:
     top = 0
     for index, row in enumerate(rows[:SAMPLE_ROWS]):
         if _has_heading(row) and (len(row) > 1 or width == 1):
@@ -67,13 +65,14 @@ def _first_data_row(rows: list[list[str]], width: int, model: Model | None, q_ta
         if len(row) == 1 and width > 2:
             continue
         if row[0] and _is_numeric(row[0]):
-            spare = model is not None and len(rows) - index == len(model.distinct_observations) + 1
+            spare = interface is not None and len(rows) - index == len(interface.observations) + 1
             return index + _counts_columns(row, following, q_table, spare)
         if not row[0] and (len(row) == 2 or row[1:] == list(map(str, range(len(row) - 1)))):
             continue
         over_numbers = bool(following) and all(_is_numeric(c or "0") for c in following[0])
-        if all(_is_answer(cell, model) for cell in row) and not (
-            over_numbers and _named_actions(row, model) + (model is None) * any(map(_is_word, row))
+        if all(_is_answer(cell, interface) for cell in row) and not (
+            over_numbers
+            and _named_actions(row, interface) + (interface is None) * any(map(_is_word, row))
         ):
             return index
     return top if len(rows) > 1 else 0
@@ -98,11 +97,11 @@ def _has_heading(row: list[str]) -> bool:
     return any(heading(cell) in _TELLING for cell in row[:SAMPLE_ROWS])
 
 
-def _named_actions(row: list[str], model: Model | None) -> int:
+def _named_actions(row: list[str], interface: Interface | None) -> int:
     names = [cell for cell in row if _is_word(cell)]
-    if model is None:
+    if interface is None:
         return sum(name.casefold() in ("left", "down", "right", "up") for name in names)
-    return sum(action_in(name, model) is not None for name in names)
+    return sum(action_in(name, interface) is not None for name in names)
 
 
 def _is_numeric(cell: str) -> bool:
@@ -113,7 +112,7 @@ def _is_word(cell: str) -> bool:
     return cell.casefold() not in NO_ACTION and not _is_numeric(cell)
 
 
-def _is_answer(cell: str, model: Model | None) -> bool:
+def _is_answer(cell: str, interface: Interface | None) -> bool:
     if not _is_word(cell):
         return True
-    return len(cell.split()) < 3 if model is None else action_in(cell, model) is not None
+    return len(cell.split()) < 3 if interface is None else action_in(cell, interface) is not None

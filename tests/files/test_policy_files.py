@@ -8,7 +8,7 @@ import pytest
 
 import pe_gym as pe
 from pe_gym.files import save_result
-from pe_gym.files.policies.loading import MAX_PARSED_BYTES
+from pe_gym.files.policies import MAX_PARSED_BYTES
 
 LAKE = pe.from_env("FrozenLake-v1")
 BEST = [0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]

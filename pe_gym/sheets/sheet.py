@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from pe_gym.arrays import Floats
-from pe_gym.files.words import number_in
+from pe_gym.sheets.cells import number_in
 
 SAMPLE_ROWS = 50
 """Titles stand at the top, so the last rows show what a file is like."""
@@ -26,6 +26,11 @@ class Sheet:
     rows: list[list[str]]
     lines: list[int]
     delimiter: str
+    unit: str = "line"
+    """What ``lines`` counts, for messages."""
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
 
 
 def read_sheet(text: str, phrases: Collection[str] = ()) -> Sheet:
@@ -66,7 +71,7 @@ def numbers_of(sheet: Sheet, columns: list[int], empty: float | None) -> Floats:
         row, column = divmod(index, len(columns))
         fault = "is not a number" if None in numbers else "has a comma that may group thousands"
         raise ValueError(
-            f"line {sheet.lines[row]}, column {columns[column] + 1}: {cells[index][:40]!r} "
+            f"{sheet.place(row)}, column {columns[column] + 1}: {cells[index][:40]!r} "
             f"{fault}; write numbers as in 0.25 or -1234.5, with no thousands separator"
         )
     return np.array(numbers).reshape(-1, len(columns))

@@ -1,1 +1,0 @@
-"""Policies and Q-tables, as people save them."""

@@ -1,0 +1,1 @@
+"""Policies given as code: functions, neural networks and trained agents."""

@@ -1,0 +1,114 @@
+"""Turns a function, network or agent into a policy, by asking it about every observation."""
+
+import inspect
+import reprlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pe_gym.arrays import Ints, Mask
+from pe_gym.errors import PolicyError
+from pe_gym.model import Interface
+from pe_gym.policy.agents import baselines
+from pe_gym.policy.agents.batches import OUTPUTS, as_chances, batch_answers, width_of
+from pe_gym.policy.agents.steady import steady_answers
+from pe_gym.policy.agents.tensors import evaluating, is_module, taking_arrays
+from pe_gym.policy.checking import checked_rule
+from pe_gym.policy.policy import Policy
+from pe_gym.policy.written.data import listed_entries
+from pe_gym.policy.written.entries import fitted
+
+_MASK_NAMES = ("action_masks", "action_mask", "masks", "mask")
+
+
+def is_code(thing: Any) -> bool:
+    return callable(thing) or callable(getattr(thing, "predict", None))
+
+
+def as_function(thing: Any) -> tuple[Callable[..., Any], bool]:
+    """``(observation) -> answer``, or ``(observation, mask)``; and whether it takes the mask."""
+    function = getattr(thing, "predict", thing)
+    takes = _parameters(function.forward if is_module(function) else function)
+    if is_module(function):
+        function = taking_arrays(function)
+    elif function is not thing and "deterministic" in takes:
+        function = partial(function, deterministic=True)
+    name = next((name for name in _MASK_NAMES if name in takes), None)
+    if name is None:
+        return function, False
+    return lambda observation, mask: function(observation, **{name: mask}), True
+
+
+def asked(thing: Any, interface: Interface, output: str | None, deterministic: bool) -> Policy:
+    network = baselines.network_of(thing) if output is None else None
+    function, takes_masks = as_function(thing)
+    description = OUTPUTS.get(output or "")
+    if network is not None:
+        function = baselines.batch_function(thing, interface, deterministic)
+        output = "actions" if deterministic else "probabilities"
+    elif output is None and not deterministic:
+        raise PolicyError(
+            "only a Stable-Baselines3 agent can be asked for the policy that it samples from; "
+            'for another, pass a function of a batch with output="probabilities" or "logits"'
+        )
+    if network is not None or (output is None and hasattr(thing, "predict")):
+        description = f"the agent's {'greedy' if deterministic else 'sampled'} policy"
+
+    masks = None
+    if takes_masks:
+        masks = interface.available & (True if interface.masks is None else interface.masks)
+        if interface.masks is not None:
+            description = f"{description or 'the function'}, given the env's masks"
+    # A mask can tell the agent more than the observation does.
+    telling = masks is not None and (interface.anywhere(masks) & interface.anywhere(~masks)).any()
+    seen = interface.by_state() if telling else interface
+    positions = np.flatnonzero(seen.anywhere(~seen.terminal))
+    if not len(positions):
+        return Policy.uniform(interface)
+    states = seen.examples[positions]
+    with evaluating(thing if network is None else network):
+        answers = _answers(function, interface, states, masks, output)
+
+    def place(entry: int) -> str:
+        return f"the answer for observation {reprlib.repr(interface.shown[states[entry]])}"
+
+    keys = [seen.observations.keys[position] for position in positions.tolist()]
+    entries = replace(listed_entries(answers, place, keys, seen, q_table=False), typed=True)
+    rule = checked_rule(interface, fitted(entries, seen, None))
+    return replace(Policy.of_rule(interface, rule), description=description)
+
+
+def observations_of(interface: Interface, states: Ints) -> list[Any]:
+    """What these states show, in the form that the env gives."""
+    return [interface.observations.native(at) for at in interface.index[states].tolist()]
+
+
+def _answers(
+    function: Callable[..., Any],
+    interface: Interface,
+    states: Ints,
+    masks: Mask | None,
+    output: str | None,
+) -> list[Any]:
+    observations = observations_of(interface, states)
+    masks = None if masks is None else masks[states]
+    if output is None:
+        return steady_answers(function, observations, masks)
+    rows = batch_answers(function, observations, masks, width_of(output, interface))
+    if output != "actions":
+        rows = as_chances(rows, output, interface.available[states])
+    answers: list[Any] = rows.tolist()
+    return answers
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    """Those after the observation that the caller is free to give by name."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+    except (TypeError, ValueError):  # built-in functions may have no signature
+        return []
+    # A mask that is already bound, as by partial, is the user's own choice.
+    return [p.name for p in parameters if p.default is p.empty or not np.iterable(p.default)]
