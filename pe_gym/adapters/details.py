@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pe_gym.adapters import toy_text
+from pe_gym.adapters.old_gym import original_layers
 from pe_gym.adapters.wrappers import Env, layers_of
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
@@ -25,8 +26,9 @@ class Kept(NamedTuple):
 
 
 def name_of(env: Env) -> str:
-    spec = env.unwrapped.spec
-    return spec.id if spec else type(env.unwrapped).__name__
+    inner = original_layers(env)[-1]
+    spec = getattr(inner, "spec", None)
+    return str(spec.id) if spec else type(inner).__name__
 
 
 def described(model: Model, env: Env, kept: Kept) -> Model:
@@ -50,7 +52,7 @@ def described(model: Model, env: Env, kept: Kept) -> Model:
         moves = tuple(_MOVES.get(name.lower()) for name in names or ())
         layout = dataclasses.replace(layout, moves=moves if any(moves) else ())
 
-    spec = inner.spec
+    spec = getattr(original_layers(env)[-1], "spec", None)
     threshold = model.reward_threshold if spec is None else spec.reward_threshold
     return model.replace(
         name=name_of(env) if spec else model.name or name_of(env),

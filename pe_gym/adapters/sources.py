@@ -1,8 +1,9 @@
 """Chooses how to read each kind of source."""
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from pe_gym.adapters.details import Kept, described
-from pe_gym.adapters.making import make_env
+from pe_gym.adapters.making import as_gymnasium, is_env, make_env
 from pe_gym.adapters.tables import agrees, claimed_table, trusted_model, with_endings
 from pe_gym.adapters.wrappers import Env, changes_nothing, tightest, time_limit_of
 from pe_gym.errors import ModelError
@@ -24,7 +25,7 @@ def as_model(source: Any) -> Model:
     """The model of an env, an env id, a bare table, or a ``Model`` itself."""
     if isinstance(source, Model):
         return source
-    if isinstance(source, str) or hasattr(source, "step"):
+    if isinstance(source, str) or is_env(source):
         return from_env(source)
     return Model(source)
 
@@ -42,9 +43,9 @@ def from_env(env_or_id: Any, **make_kwargs: Any) -> Model:
             f"{min(make_kwargs)}= goes to gym.make, and this env is already made; pass its id "
             "instead, or call discover() for state=, reset_options= and max_states="
         )
-    if isinstance(env_or_id, gym.vector.VectorEnv):
-        return _from_vector(env_or_id)
-    env = _checked_env(env_or_id)
+    env = as_gymnasium(env_or_id)
+    if isinstance(env, gym.vector.VectorEnv):
+        return _from_vector(env, from_env)
     if not changes_nothing(env):
         return discover(env)
     model = trusted_model(env.unwrapped)
@@ -70,9 +71,13 @@ def discover(
     was. ``state`` names the attributes that matter, where they cannot be worked out.
     ``reset_options`` go to each ``reset``. An env with no exact model is a ``ModelError``.
     """
+    again = partial(discover, state=state, reset_options=reset_options, max_states=max_states)
     if isinstance(env, str):
         with closing(make_env(env)) as made:
-            return discover(made, state=state, reset_options=reset_options, max_states=max_states)
+            return again(made)
+    env = as_gymnasium(env)
+    if isinstance(env, gym.vector.VectorEnv):
+        return _from_vector(env, again)
     from pe_gym.adapters.discovery.reading import read_model
 
     named = [state] if isinstance(state, str) else state
@@ -81,20 +86,11 @@ def discover(
     ):
         raise ModelError(f"state is {reprlib.repr(state)}; it must be a list of attribute names")
     return read_model(
-        _checked_env(env),
+        env,
         named=None if named is None else list(named),
         reset_options=reset_options,
         max_states=checked_count("max_states", max_states, most=MAX_STATES),
     )
-
-
-def _checked_env(env: Any) -> Env:
-    if not isinstance(env, gym.Env):
-        raise ModelError(
-            f"the env is {reprlib.repr(env)}; it must be an env id or an instance of "
-            "gymnasium.Env. For a table alone, use Model(P, start=...)"
-        )
-    return env
 
 
 def _from_unfamiliar(env: Env) -> Model:
@@ -135,11 +131,11 @@ def _same_mdp(one: Model, other: Model) -> bool:
     return one.observations == other.observations and all(map(np.array_equal, *parts))
 
 
-def _from_vector(env: Any) -> Model:
+def _from_vector(env: Any, read: Callable[[Env], Model]) -> Model:
     from pe_gym.adapters.vectors import copies_in
 
     with copies_in(env) as copies:
-        models = map(from_env, copies)
+        models = map(read, copies)
         first = next(models)
         for index, other in enumerate(models, 1):
             if not _same_mdp(first, other):

@@ -8,6 +8,13 @@ Env: TypeAlias = gym.Env[Any, Any]
 
 _TIME_LIMIT = "gymnasium.wrappers.common.TimeLimit"
 _BYSTANDERS = {
+    "gym.core.Wrapper",
+    "gym.wrappers.env_checker.PassiveEnvChecker",
+    "gym.wrappers.human_rendering.HumanRendering",
+    "gym.wrappers.monitor.Monitor",
+    "gym.wrappers.order_enforcing.OrderEnforcing",
+    "gym.wrappers.record_video.RecordVideo",
+    "gym.wrappers.render_collection.RenderCollection",
     "gymnasium.core.Wrapper",
     "gymnasium.wrappers.common.OrderEnforcing",
     "gymnasium.wrappers.common.PassiveEnvChecker",
@@ -15,7 +22,10 @@ _BYSTANDERS = {
     "gymnasium.wrappers.rendering.HumanRendering",
     "gymnasium.wrappers.rendering.RecordVideo",
     "gymnasium.wrappers.rendering.RenderCollection",
+    "minari.data_collector.data_collector.DataCollector",
+    "stable_baselines3.common.monitor.Monitor",
 }
+"""Wrappers that check, draw or record each step, and change nothing."""
 
 
 def layers_of(env: Env) -> list[Env]:

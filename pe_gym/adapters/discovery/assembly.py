@@ -1,14 +1,12 @@
 """Numbers the merged states and writes their Model."""
 
-import reprlib
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from gymnasium import spaces
 
 from pe_gym.adapters.discovery.search.graph import End, Graph, summed
-from pe_gym.errors import ModelError
+from pe_gym.adapters.observations import in_order, range_of
 from pe_gym.limits import check_size
 from pe_gym.model import Model
 
@@ -19,24 +17,32 @@ def assembled(
     blocks: list[int],
     observation_space: spaces.Space[Any] | None,
     actions: range,
+    reencodings: Sequence[Hashable] | None = None,
 ) -> Model:
     """One state for each observation comes first; states hidden behind them follow."""
     members, endings = _reached(graph, blocks)
-    seen = [observations[node] for node in (*members.values(), *endings)]
-    distinct = _in_order(seen, observation_space, len(actions))
+    seen = dict.fromkeys(observations[node] for node in (*members.values(), *endings))
+    if all(observations[node] is not None for node in members.values() if node in graph.rows):
+        seen.pop(None, None)  # it is only ever the last of an episode, where it means nothing
+    distinct = in_order(seen, observation_space, reencodings)
+    if range_of(observation_space) not in (None, distinct):  # the env does not keep to its space
+        observation_space = None
+    check_size(len(distinct), len(actions))
     first = {observation: state for state, observation in enumerate(distinct)}
     shown, states, taken = list(distinct), {}, set()
     for block, node in sorted(members.items(), key=lambda member: member[1] not in graph.rows):
         observation = observations[node]
-        if observation in taken:
+        if observation in taken or observation not in first:
             states[block] = len(shown)
-            shown.append(observation)
+            shown.append(observation if observation in first else distinct[-1])
         else:
             states[block] = first[observation]
             taken.add(observation)
 
-    def successor(node: int, end: End) -> int:
-        return first[observations[node]] if end is End.TERMINATED else states[blocks[node]]
+    def successor(state: int, node: int, end: End) -> int:
+        if end is End.TERMINATED:
+            return first.get(observations[node], state)
+        return states[blocks[node]]
 
     # A state that gets no rows of its own is terminal.
     table = [{a: [(1.0, s, 0.0, True)] for a in range(len(actions))} for s in range(len(shown))]
@@ -45,7 +51,7 @@ def assembled(
             table[states[block]] = {}
         for action, row in graph.rows.get(node, {}).items():
             chances = summed(
-                ((successor(to, end), reward, end is End.TERMINATED), chance)
+                ((successor(states[block], to, end), reward, end is End.TERMINATED), chance)
                 for (to, reward, end), chance in row.items()
             )
             table[states[block]][action - actions.start] = [(p, *to) for to, p in chances.items()]
@@ -70,22 +76,3 @@ def _reached(graph: Graph, blocks: list[int]) -> tuple[dict[int, int], list[int]
                     members[blocks[to]] = to
                     queue.append(to)
     return members, endings
-
-
-def _in_order(
-    seen: list[Any], space: spaces.Space[Any] | None, n_actions: int
-) -> Sequence[Hashable]:
-    distinct = list(dict.fromkeys(seen))
-    if not isinstance(space, spaces.Discrete):
-        with suppress(TypeError):
-            return sorted(distinct)
-        return distinct
-    check_size(int(space.n), n_actions)
-    allowed = range(int(space.start), int(space.start + space.n))
-    for observation in distinct:
-        if observation not in allowed:
-            raise ModelError(
-                f"it shows the observation {reprlib.repr(observation)}, which is not in its "
-                f"observation_space, {space}; correct the one or the other"
-            )
-    return allowed

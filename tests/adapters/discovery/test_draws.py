@@ -9,12 +9,14 @@ import time
 from random import random as imported_random
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from scipy import stats
 from scripted_envs import Walk, setting
 
 from pe_gym import ModelError, discover
+from pe_gym.adapters.discovery.draws.uncaptured import watching
 
 THIRDS = {0: 1 / 3, 1: 1 / 3, 2: 1 / 3}
 SKEWED = {0: 0.2, 1: 0.5, 2: 0.3}
@@ -94,6 +96,19 @@ def few_tries(rng):
         (lambda g: int(g.random() * 3), THIRDS),
         (lambda g: np.floor(g.uniform(0, 3)), THIRDS),
         (lambda g: round(g.uniform(0, 2)), {0: 0.25, 1: 0.5, 2: 0.25}),
+        (lambda g: np.round(2 * g.random()), {0: 0.25, 1: 0.5, 2: 0.25}),
+        (lambda g: np.round(g.random() / 5, 1), {0: 0.25, 0.1: 0.5, 0.2: 0.25}),
+        (lambda g: np.rint(g.uniform(-0.5, 2.5)), THIRDS),
+        (lambda g: np.round(g.uniform(-0.5, 2.5, size=1))[0], THIRDS),
+        (lambda g: (3 * g.random(1)).astype(int)[0], THIRDS),
+        (lambda g: int(6 * g.random() % 3), THIRDS),
+        (lambda g: int(np.clip(4 * g.random() - 2, 0, 1)), COIN),
+        (lambda g: isinstance(u := g.random(), float) and type(u) is float and u < 0.25, COIN),
+        (lambda g: g.normal(1, 2) > 1 + 2 * stats.norm.isf(0.25), COIN),
+        (lambda g: g.normal() < -7, {0: stats.norm.sf(-7), 1: stats.norm.cdf(-7)}),
+        (lambda g: min(int(g.exponential(1 / math.log(2))), 2), {0: 0.5, 1: 0.25, 2: 0.25}),
+        (lambda g: round(g.normal()) > 0, {0: stats.norm.cdf(0.5), 1: stats.norm.sf(0.5)}),
+        (lambda g: g.exponential(2) > 2 * math.log(4), COIN),
         (lambda g: np.argmax(g.random() < TOTALS), SKEWED),
         (lambda g: np.sum(np.less_equal(TOTALS, g.random())), SKEWED),
         (lambda g: np.searchsorted(TOTALS, g.random()), SKEWED),
@@ -124,6 +139,9 @@ def few_tries(rng):
         (lambda _: np.random.randint(3), THIRDS),
         (lambda _: np.random.choice(3, p=P), SKEWED),
         (lambda _: np.random.default_rng().integers(3), THIRDS),
+        (lambda _: np.random.RandomState(None).randint(3), THIRDS),
+        (lambda _: random.Random(None).randrange(3), THIRDS),
+        (lambda _: isinstance(random.Random(1), random.Random), {1: 1}),
         (lambda _: random.uniform(0, 4) < 1, COIN),
         (lambda _: imported_random() < 0.25, COIN),
         (lambda _: random.randint(0, 2), THIRDS),
@@ -158,6 +176,8 @@ def test_an_envs_own_generator_is_captured(own, draw):
         (lambda g: g.poisson(3), stats.poisson(3)),
         (lambda g: g.geometric(0.4), stats.geom(0.4)),
         (lambda g: g.binomial(60, 0.2), stats.binom(60, 0.2)),
+        (lambda g: g.multinomial(60, [0, 0.2, 0.8])[1], stats.binom(60, 0.2)),
+        (lambda g: g.hypergeometric(300, 700, 200), stats.hypergeom(1000, 300, 200)),
         (heads_in_a_row, stats.geom(0.5, loc=-1)),
     ],
 )
@@ -183,12 +203,13 @@ def swallowing(env):
 @pytest.mark.parametrize(
     ("after", "cause"),
     [
-        (lambda env: env.np_random.random(), "continuous draw"),
         (lambda env: math.exp(env.np_random.random()), "continuous draw"),
         (lambda env: np.sqrt(env.np_random.random()), "continuous draw"),
         (lambda env: env.np_random.random() < env.np_random.random(), "continuous draw"),
-        (lambda env: env.np_random.normal(), "normal"),
-        (lambda env: random.gauss(0, 1), "continuous draw"),
+        (lambda env: env.np_random.normal() ** 2, "continuous draw"),
+        (lambda env: random.gauss(0, 1) * random.gauss(0, 1), "continuous draw"),
+        (lambda env: env.np_random.beta(2, 3) < 0.5, "continuous draw"),
+        (lambda env: env.np_random.standard_cauchy(), "standard_cauchy"),
         (swallowing, "continuous draw"),
         (lambda env: env.np_random.integers(2**32), "too many"),
         (lambda env: env.np_random.permutation(52)[0], "too many"),
@@ -198,8 +219,8 @@ def swallowing(env):
         # These almost never show in a replay, so they have to be caught in the act.
         (lambda env: os.urandom(4) == b"rare", "not captured"),
         (lambda env: secrets.randbelow(10**9) == 0, "not captured"),
-        (lambda env: random.Random().random() < 1e-9, "not captured"),
-        (lambda env: np.random.RandomState().rand() < 1e-9, "not captured"),
+        (lambda env: random.SystemRandom().random() < 1e-9, "not captured"),
+        (lambda env: np.random.PCG64().random_raw() == 0, "not captured"),
         (lambda env: stats.bernoulli.rvs(1e-9), "not captured"),
         (lambda env: BURIED[0][0].random() < 1e-9, "not captured"),
         (lambda env: time.perf_counter_ns(), "replays differ"),
@@ -212,6 +233,31 @@ def test_what_cannot_be_listed_is_refused_with_its_cause(after, cause):
     np.testing.assert_equal(
         (random.getstate(), np.random.get_state()[1:3], np.random.rand, random.random), before
     )
+
+
+def test_a_multinomial_draw_is_listed_by_its_counts():
+    found = chances(Walk(lambda env: env.np_random.multinomial(12, P) @ [400, 20, 1]))
+    tallies = [(code // 400, code // 20 % 20, code % 20) for code in found]
+    np.testing.assert_allclose(list(found.values()), stats.multinomial(12, P).pmf(tallies))
+    assert len(found) == math.comb(14, 2)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_rare_draw_from_torch_is_refused(own):
+    torch = pytest.importorskip("torch")
+    generator = torch.Generator() if own else torch.default_generator
+    before = generator.get_state()
+    env = Walk(lambda env: torch.rand(1, generator=env.source).item() < 1e-9, source=None)
+    env.source = generator if own else None
+    with pytest.raises(ModelError, match="torch's that is not captured"):
+        discover(env)
+    assert torch.equal(generator.get_state(), before)
+
+
+def test_a_rare_draw_in_compiled_code_is_refused():
+    rare = numba.njit("boolean()")(lambda: random.random() < 1e-9)
+    with pytest.raises(ModelError, match="Numba's that is not captured"), watching([]):
+        rare()
 
 
 def test_a_uniform_draw_kept_for_a_later_step_is_refused():

@@ -1,4 +1,4 @@
-"""Lets draws and shadows through ``float``, ``int``, ``len``, ``list`` and ``sum``.
+"""Lets draws and shadows through ``float``, ``int``, ``len``, ``list``, ``sum`` and ``type``.
 
 Python makes these return real values, which would turn ``info = {"steps": int(self.steps)}`` into
 a read, and ``float(rng.random()) < 0.1`` into a refusal. So while discovery runs, the env's
@@ -12,7 +12,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
-from pe_gym.adapters.discovery.draws.uniform import Uniform
+from pe_gym.adapters.discovery.draws.continuous import Continuous, lone_draw
 from pe_gym.adapters.discovery.snapshots.shadows import converted, is_shadow
 from pe_gym.adapters.discovery.snapshots.slots import patched
 
@@ -20,16 +20,19 @@ from pe_gym.adapters.discovery.snapshots.slots import patched
 def _twin(builtin: Callable[..., Any]) -> Callable[..., Any]:
     def convert(*arguments: Any, **options: Any) -> Any:
         if len(arguments) == 1 and not options:
-            if is_shadow(arguments[0]):
-                return converted(builtin, arguments[0])
-            if builtin is float and type(arguments[0]) is Uniform:
-                return arguments[0]
+            [value] = arguments
+            if builtin is type and (is_shadow(value) or type(value) is Continuous):
+                return value.__class__
+            if is_shadow(value):
+                return converted(builtin, value)
+            if builtin is float and (draw := lone_draw(value)) is not None:
+                return draw
         return builtin(*arguments, **options)
 
     return convert
 
 
-_TWINS = {builtin.__name__: _twin(builtin) for builtin in (float, int, len, list, sum)}
+_TWINS = {builtin.__name__: _twin(builtin) for builtin in (float, int, len, list, sum, type)}
 
 
 @contextmanager

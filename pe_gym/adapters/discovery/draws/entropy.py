@@ -1,8 +1,9 @@
-"""Routes every source of randomness to the chooser, and notices any that slips past it."""
+"""Routes NumPy's and Python's randomness to the chooser, and refuses the system's."""
 
 import os
 import random
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -15,16 +16,19 @@ from pe_gym.adapters.discovery.draws.generators import (
     RandomStandIn,
     RandomStateStandIn,
 )
+from pe_gym.adapters.discovery.draws.uncaptured import ADVICE
+from pe_gym.adapters.discovery.draws.uncaptured import watching as watching
 from pe_gym.adapters.discovery.snapshots.slots import patched
-from pe_gym.errors import ModelError
 
 _REAL_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_GLOBAL_GENERATORS = (np.random.rand.__self__, random.random.__self__)  # type: ignore[attr-defined]
-_ADVICE = "draw from self.np_random instead"
+_STAND_INS = (GeneratorStandIn, RandomStateStandIn, RandomStandIn)
 
 
 def is_real_generator(value: Any) -> bool:
-    return issubclass(type(value), _REAL_GENERATORS) and type(value) is not RandomStandIn
+    cls: Any = type(value)
+    if issubclass(cls, _REAL_GENERATORS):
+        return cls is not RandomStandIn
+    return "torch" in sys.modules and issubclass(cls, sys.modules["torch"].Generator)
 
 
 class Entropy:
@@ -38,6 +42,8 @@ class Entropy:
 
     def stand_in_for(self, value: Any) -> Any:
         """What replaces a generator, a list of them or one of its functions. Others stay."""
+        if type(value).__module__ == "gym.utils.seeding":  # a Generator with RandomState's methods
+            return self.stand_ins[1]
         for kind, stand_in in zip(_REAL_GENERATORS, self.stand_ins, strict=True):
             # A subclass may draw in its own way; `watching` refuses it if it is used.
             if type(value) is kind:
@@ -54,13 +60,16 @@ class Entropy:
     @contextmanager
     def diverting_globals(self) -> Iterator[None]:
         """Other threads, and anything that keeps a patched function, still get the real one."""
-        _, legacy, _ = self.stand_ins
+        _, legacy, python = self.stand_ins
         with ExitStack() as patches:
 
             def patch(owner: Any, name: str, substitute: Callable[..., Any]) -> None:
                 real = getattr(owner, name)
-                self._diverted[id(real)] = self._divert(real, substitute)
-                patches.enter_context(patched(owner, name, self._diverted[id(real)]))
+                diverted = self._divert(real, substitute)
+                if isinstance(real, type):
+                    diverted = _class_made_by(diverted, real)
+                self._diverted[id(real)] = diverted
+                patches.enter_context(patched(owner, name, diverted))
 
             for module in (np.random, random):
                 for name in module.__all__:
@@ -71,7 +80,11 @@ class Entropy:
                 patch(np.random, name, _method(legacy, name))
             patch(np.random, "default_rng", _unless_seeded(np.random.default_rng, self.generator))
             patch(seeding, "np_random", _unless_seeded(seeding.np_random, (self.generator, -1)))
+            if (old := sys.modules.get("gym.utils.seeding")) is not None:
+                unseeded = self.stand_in_for(old.np_random(0)[0]), -1
+                patch(old, "np_random", _unless_seeded(old.np_random, unseeded))
             patch(os, "urandom", self._refuse_system_entropy)
+            # NumPy and `secrets` hold methods of SystemRandom, and this is all that those call.
             patch(random, "_urandom", self._refuse_system_entropy)
             seed = random.Random.seed
 
@@ -81,6 +94,8 @@ class Entropy:
                 seed(generator, a, version)
 
             patch(random.Random, "seed", seed_unless_from_system)
+            patch(random, "Random", _unless_seeded(random.Random, python))
+            patch(np.random, "RandomState", _unless_seeded(np.random.RandomState, legacy))
             yield
 
     def _divert(self, real: Callable[..., Any], substitute: Callable[..., Any]) -> Any:
@@ -93,24 +108,7 @@ class Entropy:
 
     def _refuse_system_entropy(self, *_: Any) -> None:
         self._chooser.refuse(
-            f"it takes randomness from the system, which is not captured; {_ADVICE}"
-        )
-
-
-@contextmanager
-def watching(generators: Iterable[Any]) -> Iterator[None]:
-    """Refuses if one of these generators, or a global one, makes a real draw. It is put back."""
-    everyone = (*_GLOBAL_GENERATORS, *generators)
-    before = [(g, _state(g)) for g in everyone if not isinstance(g, random.SystemRandom)]
-    try:
-        yield
-    finally:
-        used = [(g, state) for g, state in before if not _same(_state(g), state)]
-        for generator, state in used:
-            _set_state(generator, state)
-    if used:
-        raise ModelError(
-            f"it draws from a {type(used[0][0]).__name__} that is not captured; {_ADVICE}"
+            f"it takes randomness from the system, which is not captured; {ADVICE}"
         )
 
 
@@ -121,31 +119,23 @@ def _method(stand_in: Any, name: str) -> Callable[..., Any]:
 
 def _unless_seeded(real: Callable[[Any], Any], unseeded: Any) -> Callable[..., Any]:
     def make(seed: Any = None) -> Any:
-        return unseeded if seed is None or type(seed) is GeneratorStandIn else real(seed)
+        return unseeded if seed is None or type(seed) in _STAND_INS else real(seed)
 
     return make
 
 
-def _state(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    if isinstance(generator, np.random.RandomState):
-        return generator.get_state(legacy=False)
-    return generator.getstate()
+def _class_made_by(make: Callable[..., Any], real: type) -> type:
+    """A class that passes for ``real`` in every way, except that calling it calls ``make``."""
 
+    class Diverting(type):
+        def __call__(cls, *arguments: Any, **options: Any) -> Any:
+            return (make if cls is twin else super().__call__)(*arguments, **options)
 
-def _set_state(generator: Any, state: Any) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    elif isinstance(generator, np.random.RandomState):
-        generator.set_state(state)
-    else:
-        generator.setstate(state)
+        def __instancecheck__(cls, value: Any) -> bool:
+            return isinstance(value, real) if cls is twin else super().__instancecheck__(value)
 
+        def __subclasscheck__(cls, other: type) -> bool:
+            return issubclass(other, real) if cls is twin else super().__subclasscheck__(other)
 
-def _same(first: Any, second: Any) -> bool:
-    if isinstance(first, dict):
-        return all(_same(first[name], second[name]) for name in first)
-    if isinstance(first, np.ndarray):
-        first, second = first.tobytes(), second.tobytes()
-    return bool(first == second)
+    twin = Diverting(real.__name__, (real,), {"__module__": real.__module__})
+    return twin

@@ -5,21 +5,20 @@ import operator
 import random
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pe_gym.adapters.discovery.draws.branches import NEGLIGIBLE
+from pe_gym.adapters.discovery.draws import counts, laws
 from pe_gym.adapters.discovery.draws.chooser import Chooser
-from pe_gym.adapters.discovery.draws.uniform import Interval, Uniform
+from pe_gym.adapters.discovery.draws.continuous import drawn
 
 RESEEDED = (
     "a generator is seeded with a fixed number during an episode or its reset, so its draws "
     "repeat and have no probabilities; seed only from the seed that reset() is given"
 )
 
-_Counts = tuple[int, list[float], float]
-"""The least count, the chance of each from there on, and a bound on the chance left out."""
+_SCALARS = frozenset({int, float, np.int64, np.int32, np.float64})
 
 
 class GeneratorStandIn:
@@ -42,18 +41,45 @@ class GeneratorStandIn:
             raise AttributeError(name)
         self._chooser.refuse(
             f"it uses the generator's {name}, a continuous draw or one whose outcomes cannot be "
-            "listed; use random, integers, choice, binomial, poisson, geometric or shuffle"
+            "listed; use random, normal, integers, choice, binomial, poisson or shuffle"
         )
 
     def random(self, size: Any = None, dtype: Any = None) -> Any:
-        return self.uniform(0.0, 1.0, size)
+        if size is None:
+            return drawn(self._chooser, laws.UNIFORM)
+        return self._scaled(laws.UNIFORM, 0.0, 1.0, size)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        def draw(low: Any, high: Any) -> Any:
-            low, width = float(low), float(high) - float(low)
-            return Uniform(Interval(self._chooser), width, low) if width else low
+        return _each(
+            lambda a, b: self._scaled(laws.UNIFORM, a, float(b) - float(a)), size, object, low, high
+        )
 
-        return _each(draw, size, object, low, high)
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._scaled(laws.NORMAL, loc, scale, size)
+
+    def standard_normal(self, size: Any = None, dtype: Any = None) -> Any:
+        return self.normal(size=size)
+
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._scaled(laws.EXPONENTIAL, 0.0, scale, size)
+
+    def standard_exponential(self, size: Any = None) -> Any:
+        return self.exponential(size=size)
+
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._noise(laws.gamma, size, shape, scale)
+
+    def beta(self, a: Any, b: Any, size: Any = None) -> Any:
+        return self._noise(laws.beta, size, a, b)
+
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+        return self._noise(laws.lognormal, size, mean, sigma)
+
+    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._noise(laws.laplace, size, loc, scale)
+
+    def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+        return self._noise(laws.triangular, size, left, mode, right)
 
     def integers(
         self,
@@ -63,11 +89,16 @@ class GeneratorStandIn:
         dtype: Any = np.int64,
         endpoint: bool = False,
     ) -> Any:
-        def draw(low: Any, high: Any) -> Any:
+        if high is None:
+            low, high = 0, low
+        if size is None and type(low) in _SCALARS and type(high) in _SCALARS:
             number = int(low) + self._chooser.below(int(high) - int(low) + endpoint)
-            return number if dtype is int else np.dtype(dtype).type(number)
+            return dtype(number) if dtype in (np.int64, int) else np.dtype(dtype).type(number)
 
-        return _each(draw, size, dtype, *((0, low) if high is None else (low, high)))
+        def draw(low: Any, high: Any) -> Any:
+            return self.integers(int(low), int(high), None, dtype, endpoint)
+
+        return _each(draw, size, dtype, low, high)
 
     def choice(
         self,
@@ -78,48 +109,72 @@ class GeneratorStandIn:
         axis: int = 0,
         shuffle: bool = True,
     ) -> Any:
-        items = np.asarray(a)
-        count = items.shape[axis] if items.ndim else operator.index(items.item())
+        items = None if type(a) is int else np.asarray(a)
+        if items is None or not items.ndim:
+            items, count = None, operator.index(a)
+        else:
+            count = items.shape[axis]
         if not (replace or shuffle):
             self._chooser.refuse("choice(shuffle=False) has no stated order; leave shuffle out")
-        self._chooser.check_count(count if p is None else 0)
-        weights = np.ones(count) if p is None else np.array(p, np.float64)
-        if p is not None and (weights.shape != (count,) or not _is_distribution(weights)):
+        weights = None if p is None else np.asarray(p, np.float64)
+        if weights is not None and (
+            weights.shape != (count,) or not _menu(weights.tobytes()).valid
+        ):
             raise ValueError(f"choice needs {count} probabilities that total 1")
+        if size is None:
+            index = self._index(count, weights)
+            if items is None:
+                return index
+            return items[index] if axis == 0 else items.take(index, axis)
+
+        self._chooser.check_count(count if p is None else 0)
+        left = np.ones(count) if weights is None else weights.copy()
 
         def draw() -> int:
-            index = self._weighted(weights)
-            if not replace:
-                weights[index] = 0
+            index = self._index(count, left)
+            left[index] *= replace
             return index
 
         indices = _each(draw, size, np.int64)
-        return items.take(indices, axis) if items.ndim else indices
+        return indices if items is None else items.take(indices, axis)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return _each(lambda n, p: self._count(_binomial(int(n), float(p))), size, np.int64, n, p)
+        return _each(self._binomial, size, np.int64, n, p)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
         def draw(mean: Any) -> int:
             self._chooser.check_count(mean)
-            return self._count(_poisson(float(mean)))
+            return self._count(counts.poisson(float(mean)))
 
         return _each(draw, size, np.int64, lam)
 
     def geometric(self, p: Any, size: Any = None) -> Any:
         def draw(p: Any) -> int:
-            self._chooser.check_count(-math.log(NEGLIGIBLE) / p)
-            return self._count(_geometric(float(p)))
+            self._chooser.check_count(-math.log(counts.NEGLIGIBLE) / p)
+            return self._count(counts.geometric(float(p)))
 
         return _each(draw, size, np.int64, p)
 
+    def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
+        def draw(*sizes: Any) -> int:
+            return self._count(counts.hypergeometric(*map(int, sizes)))
+
+        return _each(draw, size, np.int64, ngood, nbad, nsample)
+
     def multinomial(self, n: int, pvals: Any, size: Any = None) -> Any:
+        """Each count is binomial in what the earlier ones leave, so orders are never listed."""
         weights = np.array(pvals, np.float64)
         weights[-1] = 1 - math.fsum(weights[:-1])  # as NumPy does
         weights[-1] *= abs(weights[-1]) > 1e-15
+        if not _menu(weights.tobytes()).valid:
+            raise ValueError("multinomial needs probabilities that total 1")
         shape = () if size is None else tuple(np.atleast_1d(size))
-        drawn = self.choice(len(weights), (*shape, n), p=weights)
-        return (drawn[..., None] == np.arange(len(weights))).sum(axis=-2)
+        tallies = np.zeros((*shape, len(weights)), np.int64)
+        for tally in tallies.reshape(-1, len(weights)):
+            for index in np.flatnonzero(weights):
+                share = weights[index] / math.fsum(weights[index:])
+                tally[index] = self._binomial(n - tally.sum(), share)
+        return tallies
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
         items = np.asarray(x) if np.ndim(x) else np.arange(x)
@@ -134,18 +189,30 @@ class GeneratorStandIn:
             for place, item in enumerate([x[index] for index in self.permutation(len(x))]):
                 x[place] = item
 
-    def _weighted(self, weights: Any) -> int:
-        possible = np.flatnonzero(weights)
-        if not len(possible):
-            raise ValueError("a draw with nothing left to choose from")
-        chances = weights[possible].tolist()
-        total = math.fsum(chances)
-        return int(possible[self._chooser.choose([chance / total for chance in chances])])
+    def _index(self, count: int, weights: Any) -> int:
+        if weights is None:
+            return self._chooser.below(count)
+        possible, chances, _ = _menu(weights.tobytes())
+        return possible[self._chooser.choose(chances)]
 
-    def _count(self, counts: _Counts) -> int:
-        least, chances, dropped = counts
-        self._chooser.dropped += dropped
-        return least + self._chooser.choose(chances)
+    def _binomial(self, n: Any, p: Any) -> int:
+        return self._count(counts.binomial(int(n), float(p)))
+
+    def _count(self, law: counts.Counts) -> int:
+        self._chooser.dropped += law.dropped
+        return law.least + self._chooser.choose(law.chances)
+
+    def _scaled(self, law: laws.Law, offset: Any, scale: Any, size: Any = None) -> Any:
+        def draw(offset: Any, scale: Any) -> Any:
+            return drawn(self._chooser, law, float(scale)) + offset  # which may be noise too
+
+        return _each(draw, size, object, offset, scale)
+
+    def _noise(self, law: Callable[..., laws.Law], size: Any, *parameters: Any) -> Any:
+        def draw(*numbers: Any) -> Any:
+            return drawn(self._chooser, law(*map(float, numbers)))
+
+        return _each(draw, size, object, *parameters)
 
 
 class RandomStateStandIn(GeneratorStandIn):
@@ -156,6 +223,13 @@ class RandomStateStandIn(GeneratorStandIn):
 
     def rand(self, *shape: int) -> Any:
         return self.random(shape or None)
+
+    def randn(self, *shape: int) -> Any:
+        return self.normal(size=shape or None)
+
+    def random_integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
+        low, high = (1, low) if high is None else (low, high)
+        return self.integers(low, high, size, int, endpoint=True)
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
         return self.integers(low, high, size, dtype)
@@ -173,7 +247,24 @@ class RandomStandIn(random.Random):
         super().__init__()
 
     def random(self) -> Any:
-        return Uniform(Interval(self._chooser))
+        return drawn(self._chooser, laws.UNIFORM)
+
+    def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> Any:
+        return drawn(self._chooser, laws.NORMAL, float(sigma)) + mu
+
+    normalvariate = gauss
+
+    def expovariate(self, lambd: float = 1.0) -> Any:
+        return drawn(self._chooser, laws.EXPONENTIAL, 1 / float(lambd))
+
+    def gammavariate(self, alpha: float, beta: float) -> Any:
+        return drawn(self._chooser, laws.gamma(alpha, beta))
+
+    def betavariate(self, alpha: float, beta: float) -> Any:
+        return drawn(self._chooser, laws.beta(alpha, beta))
+
+    def lognormvariate(self, mu: float, sigma: float) -> Any:
+        return drawn(self._chooser, laws.lognormal(mu, sigma))
 
     def getrandbits(self, k: int, /) -> int:
         return self._chooser.below(2**k)
@@ -191,56 +282,29 @@ class RandomStandIn(random.Random):
 
 def _each(draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
     """One draw, or an array of them by NumPy's rules for ``size`` and array parameters."""
-    if size is None and all(type(x) in (int, float) or not np.ndim(x) for x in parameters):
+    if size is None and all(type(x) in _SCALARS or not np.ndim(x) for x in parameters):
         return draw(*parameters)
-    drawn = np.empty(np.broadcast(*parameters).shape if size is None else size, dtype)
-    columns = [np.broadcast_to(parameter, drawn.shape) for parameter in parameters]
-    for index in np.ndindex(drawn.shape):
-        drawn[index] = draw(*(column[index] for column in columns))
-    return drawn
+    results = np.empty(np.broadcast(*parameters).shape if size is None else size, dtype)
+    columns = [np.broadcast_to(parameter, results.shape) for parameter in parameters]
+    for index in np.ndindex(results.shape):
+        results[index] = draw(*(column[index] for column in columns))
+    return results
 
 
-def _is_distribution(weights: Any) -> bool:
-    return bool(weights.min() >= 0 and abs(weights.sum() - 1) < 1e-4)
-
-
-@lru_cache(256)
-def _binomial(n: int, p: float) -> _Counts:
-    if n < 0 or not 0 <= p <= 1:
-        raise ValueError(f"binomial({n}, {p}) is no distribution")
-    if p == 1:
-        return n, [1.0], 0.0
-    return _around(min(int((n + 1) * p), n), 0, lambda k: (n - k) / (k + 1) * p / (1 - p))
+class _Menu(NamedTuple):
+    possible: list[int]
+    chances: list[float]
+    valid: bool
+    """Whether NumPy would take the weights as probabilities."""
 
 
 @lru_cache(256)
-def _poisson(mean: float) -> _Counts:
-    if not mean >= 0:
-        raise ValueError(f"poisson({mean}) is no distribution")
-    return _around(int(mean), 0, lambda k: mean / (k + 1))
-
-
-@lru_cache(256)
-def _geometric(p: float) -> _Counts:
-    if not 0 < p <= 1:
-        raise ValueError(f"geometric({p}) is no distribution")
-    return _around(1, 1, lambda _: 1 - p)
-
-
-def _around(mode: int, least: int, ratio: Callable[[int], float]) -> _Counts:
-    """Works outward from the likeliest count, where nothing overflows.
-
-    ``ratio(k)`` is P(k + 1) / P(k). It never rises, so a geometric series bounds the tail.
-    """
-    upper, lower = [1.0], [1.0]
-    while True:
-        step = ratio(mode + len(upper) - 1)
-        tail = upper[-1] * step / (1 - step) if step < 1 else math.inf
-        if tail < NEGLIGIBLE:
-            break
-        upper.append(upper[-1] * step)
-    while mode - len(lower) >= least and lower[-1] > 1e-280:
-        lower.append(lower[-1] / ratio(mode - len(lower)))
-    weights = lower[:0:-1] + upper
-    total = math.fsum(weights)
-    return mode - len(lower) + 1, [weight / total for weight in weights], tail / total
+def _menu(packed_weights: bytes) -> _Menu:
+    """Cached, since each replay of a draw gives the same weights."""
+    weights = np.frombuffer(packed_weights)
+    possible = np.flatnonzero(weights)
+    if not len(possible):
+        raise ValueError("a draw with nothing left to choose from")
+    total = math.fsum(weights[possible].tolist())
+    valid = bool(weights.min() >= 0 and abs(total - 1) < 1e-4)
+    return _Menu(possible.tolist(), (weights[possible] / total).tolist(), valid)

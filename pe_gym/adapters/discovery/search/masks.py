@@ -1,14 +1,52 @@
-"""The actions that an env says are legal, for an env whose ``step()`` raises on the others."""
+"""The actions that an env says are legal."""
 
 from collections.abc import Hashable
+from functools import reduce
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from pe_gym.adapters.details import declared
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
-from pe_gym.adapters.wrappers import Env, layers_of
+from pe_gym.adapters.old_gym import original_layers
+from pe_gym.adapters.wrappers import Env
 from pe_gym.errors import ModelError
+
+
+class MaskReader:
+    """Reads a method ``action_masks()``, as Stable-Baselines3 does, or ``info["action_mask"]``."""
+
+    def __init__(self, env: Env) -> None:
+        self._method = declared(original_layers(env), "action_masks")
+        self._sizes = _choices_in(env.action_space)
+
+    def read(self, info: Any) -> tuple[bool, ...] | None:
+        """A flag for each numbered action, in the state that the env is in. None if it has none."""
+        mask: Any = None
+        if callable(self._method):
+            mask = self._method()
+        elif isinstance(info, dict):
+            mask = info.get("action_mask")
+        if mask is None:
+            return None
+        # An action with several parts has the flags of each part, one after another.
+        flags = np.hstack(mask) if isinstance(mask, tuple) else np.asarray(mask)
+        if flags.shape != (sum(self._sizes),):
+            return None
+        parts = np.split(flags.astype(bool), np.cumsum(self._sizes)[:-1])
+        return tuple(reduce(np.logical_and.outer, parts).ravel().tolist())
+
+
+def _choices_in(space: Any) -> list[int]:
+    """How many choices each part of an action has."""
+    if isinstance(space, spaces.Tuple):
+        return [size for part in space.spaces for size in _choices_in(part)]
+    if isinstance(space, spaces.MultiBinary):
+        return [2] * int(np.prod(space.shape))
+    if isinstance(space, spaces.MultiDiscrete):
+        return [int(size) for size in space.nvec.flat]
+    return [int(space.n)]
 
 
 class NoMask(Abandoned):
@@ -16,18 +54,16 @@ class NoMask(Abandoned):
 
 
 class Masks:
-    """Read from ``info["action_mask"]``, or from a method ``action_masks()``."""
+    """The actions to try, for an env whose ``step()`` raises on the others."""
 
     def __init__(self, env: Env, actions: range) -> None:
-        self._method, self._actions = declared(layers_of(env), "action_masks"), actions
+        self._reader, self._actions = MaskReader(env), actions
         self._legal: dict[Hashable, list[int]] = {}
 
     def note(self, observation: Hashable, info: Any) -> None:
         """Called while the env is in the state that showed ``observation``."""
-        mask: Any = info.get("action_mask") if isinstance(info, dict) else None
-        if mask is None and callable(self._method):
-            mask = self._method()
-        if np.shape(mask) != (len(self._actions),) or not any(mask):
+        mask = self._reader.read(info)
+        if mask is None or not any(mask):
             raise NoMask
         legal = [action for action, allowed in zip(self._actions, mask, strict=True) if allowed]
         if self._legal.setdefault(observation, legal) != legal:
