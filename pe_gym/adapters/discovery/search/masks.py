@@ -1,5 +1,6 @@
 """The actions that an env says are legal."""
 
+import math
 from collections.abc import Hashable
 from functools import reduce
 from typing import Any
@@ -12,6 +13,7 @@ from pe_gym.adapters.discovery.draws.chooser import Abandoned
 from pe_gym.adapters.old_gym import original_layers
 from pe_gym.adapters.wrappers import Env
 from pe_gym.errors import ModelError
+from pe_gym.model.numbering import Numbering
 
 
 class MaskReader:
@@ -20,6 +22,7 @@ class MaskReader:
     def __init__(self, env: Env) -> None:
         self._method = declared(original_layers(env), "action_masks")
         self._sizes = _choices_in(env.action_space)
+        self._n_actions = math.prod(self._sizes)
 
     def read(self, info: Any) -> tuple[bool, ...] | None:
         """A flag for each numbered action, in the state that the env is in. None if it has none."""
@@ -30,12 +33,11 @@ class MaskReader:
             mask = info.get("action_mask")
         if mask is None:
             return None
-        # An action with several parts has the flags of each part, one after another.
-        flags = np.hstack(mask) if isinstance(mask, tuple) else np.asarray(mask)
-        if flags.shape != (sum(self._sizes),):
-            return None
-        parts = np.split(flags.astype(bool), np.cumsum(self._sizes)[:-1])
-        return tuple(reduce(np.logical_and.outer, parts).ravel().tolist())
+        flags = np.asarray(np.hstack(mask) if isinstance(mask, tuple) else mask, bool).ravel()
+        if len(self._sizes) > 1 and len(flags) == sum(self._sizes):  # each part's flags in turn
+            parts = np.split(flags, np.cumsum(self._sizes)[:-1])
+            flags = reduce(np.logical_and.outer, parts).ravel()
+        return tuple(flags.tolist()) if len(flags) == self._n_actions else None
 
 
 def _choices_in(space: Any) -> list[int]:
@@ -46,7 +48,7 @@ def _choices_in(space: Any) -> list[int]:
         return [2] * int(np.prod(space.shape))
     if isinstance(space, spaces.MultiDiscrete):
         return [int(size) for size in space.nvec.flat]
-    return [int(space.n)]
+    return [len(Numbering.of_actions(space))]
 
 
 class NoMask(Abandoned):
