@@ -14,7 +14,8 @@ from pe_gym.exact.sweeping import SWEEP_METHODS, Sweep, SweepRun
 from pe_gym.limits import checked_gamma, checked_horizon, checked_positive
 from pe_gym.model import Model
 from pe_gym.policy import TimedPolicy, action_probabilities
-from pe_gym.solvers.linear.choosing import automatic_methods, direct_methods
+from pe_gym.solvers.linear.choosing import automatic_methods
+from pe_gym.solvers.linear.direct import direct_methods
 from pe_gym.solvers.linear.method import largest_finite
 from pe_gym.solvers.linear.solving import Accuracy, solve_chain
 from pe_gym.solvers.long_run.loops import settle_loops

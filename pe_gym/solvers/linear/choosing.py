@@ -3,23 +3,17 @@
 from collections.abc import Iterator
 
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.linear.direct import sparse_lu
+from pe_gym.solvers.linear.direct import direct_methods
 from pe_gym.solvers.linear.elimination import elimination
 from pe_gym.solvers.linear.method import Method
+from pe_gym.solvers.linear.sparse_lu import sparse_lu
 from pe_gym.solvers.mdp import SMALL, scatters
 
-_SMALL_STEPS = 1_000_000
 _BANDED_STEPS = 24
 _QUICK_LEAK = 3e-4
 _COMPENSATION = 0.9999  # all of it would let a pivot reach zero
 _SAFE_COMPENSATION = 0.85
 _LU_ALWAYS_FITS = 10_000
-
-
-def direct_methods(chain: Chain) -> Iterator[Method | None]:
-    if chain.n_states <= SMALL and (method := elimination(chain, 0, _SMALL_STEPS)):
-        yield method._replace(name="direct")
-    yield sparse_lu(chain)
 
 
 def automatic_methods(chain: Chain, greedy: bool = False) -> Iterator[Method | None]:

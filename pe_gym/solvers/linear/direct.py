@@ -1,32 +1,58 @@
-"""The direct solve of ``(I - γP) v = r``, by sparse LU."""
+"""The direct solve of ``(I - γP) v = r``: the cheapest factorisation, and what it will cost."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.linear.method import Method
+from pe_gym.solvers.linear.acyclic import single_pass
+from pe_gym.solvers.linear.banded import band_of, banded_lu
+from pe_gym.solvers.linear.elimination import cheap_elimination
+from pe_gym.solvers.linear.method import Method, renumbered
+from pe_gym.solvers.linear.ordering import narrow_order
+from pe_gym.solvers.linear.sparse_lu import counted_fill, estimated_fill, sparse_lu
+
+LONGEST_FACTORISATION = 1.5e10
+"""A factorisation cannot be interrupted, so none is begun that costs more: about 15 seconds."""
 
 
-def off_diagonal(chain: Chain) -> Any:
-    """The chain's moves between different states, as a SciPy matrix of its own."""
-    from scipy import sparse
+class Factorisation(NamedTuple):
+    """One that is yet to be computed, by ``build``."""
 
-    parts = chain.chances.copy(), chain.targets.astype("int32"), chain.offsets.astype("int32")
-    moves = sparse.csr_array(parts, shape=(chain.n_states, chain.n_states))
-    moves.sum_duplicates()
-    return moves
+    cost: float
+    entries: float
+    build: Callable[[], Method | None]
 
 
-def sparse_lu(chain: Chain) -> Method | None:
-    from scipy import sparse
-    from scipy.sparse.linalg import splu
-
-    moves = off_diagonal(chain)
-    matrix = sparse.diags_array(chain.exit_probability + moves.sum(axis=1)) - moves
-    try:
-        # An M-matrix needs no pivoting, which leaves the ordering free to limit fill.
-        factors = splu(
-            matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+def cheapest_factorisation(narrow: Chain) -> Factorisation:
+    """For a chain whose states are in a narrow order."""
+    band, fill = band_of(narrow), estimated_fill(narrow)
+    if min(band.cost, fill.cost(narrow)) > LONGEST_FACTORISATION:
+        fill = counted_fill(narrow) or fill
+    if band.cost <= fill.cost(narrow):
+        return Factorisation(
+            band.cost, band.n_states * band.width, partial(banded_lu, narrow, band)
         )
-    except (RuntimeError, MemoryError):  # singular in floating point, or filled in
-        return None
-    return Method("direct", lambda rewards, _: factors.solve(rewards))
+    return Factorisation(fill.cost(narrow), fill.entries, partial(sparse_lu, narrow))
+
+
+def direct_methods(chain: Chain) -> Iterator[Method | None]:
+    """What ``method="direct"`` tries. Raises ``ValueError`` rather than begin a very long one."""
+    for method in _factorisations(chain):
+        yield method and method._replace(name="direct")
+
+
+def _factorisations(chain: Chain) -> Iterator[Method | None]:
+    yield cheap_elimination(chain)
+    yield single_pass(chain)
+    order = narrow_order(chain)
+    narrow = chain.restricted_to(order)
+    yield renumbered(cheap_elimination(narrow), order)
+    cheapest = cheapest_factorisation(narrow)
+    if cheapest.cost > LONGEST_FACTORISATION:
+        raise ValueError(
+            f"method='direct' would take too long: the policy's {len(chain.targets):,} transitions "
+            f"would fill in to factors of about {cheapest.entries:.0e} entries; use method='auto', "
+            "which proves the same accuracy"
+        )
+    yield renumbered(cheapest.build(), order)

@@ -7,23 +7,46 @@ decimals, where the answer needs a bound that no residual can give.
 
 import decimal
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pe_gym.arrays import EPSILON, Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.certificate import UNDERFLOW
-from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.linear.direct import off_diagonal
+from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.linear.method import Method
+from pe_gym.solvers.linear.ordering import narrow_order
 from pe_gym.solvers.tolerance import Tolerance
 
 _DECIMAL_STEPS = 40_000_000
 _DECIMALS = decimal.Context(prec=38, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 
 
-def elimination(chain: Chain, steps_per_state: int, spare_steps: int) -> Method | None:
+class _Factors(NamedTuple):
+    """Row ``s`` keeps its earlier states from ``bounds[2s]``, its later from ``bounds[2s + 1]``."""
+
+    bounds: Ints
+    columns: Ints
+    shares: Floats
+    pivots: Floats
+
+
+class _Budget(NamedTuple):
+    """Elimination stops as soon as it has taken more steps, or entries, than these allow."""
+
+    steps_per_state: float
+    spare_steps: float
+    entries: int
+
+
+def cheap_elimination(chain: Chain) -> Method | None:
+    """None as soon as this proves dearer than LAPACK or an iteration would be."""
+    row = len(chain.targets) / chain.n_states
+    return elimination(chain, min(300, 20 * (row + 2)) + 2 * row, 30_000)
+
+
+def elimination(chain: Chain, steps_per_state: float, spare_steps: float) -> Method | None:
     """Eliminates states in their own order, or gives None as soon as that proves too costly."""
     factors = _factors(chain, steps_per_state, spare_steps)
     if factors is None:
@@ -31,34 +54,41 @@ def elimination(chain: Chain, steps_per_state: int, spare_steps: int) -> Method 
 
     def solve(rewards: Floats, _: Tolerance) -> Floats:
         values = rewards.copy()
-        _substitute(*factors, values)
+        _substitute(factors, values)
         return values
 
     return Method("elimination", solve)
 
 
 def visits_by_elimination(chain: Chain, start: Floats) -> Floats | None:
-    """The expected visits to each state, from the same factors."""
-    factors = _factors(chain, 0, 100_000_000)
+    """The expected visits to each state, from the same factors, or None if those cost too much."""
+    order: Ints | slice = slice(None)
+    factors = _factors(chain, 100, 30_000)
+    if factors is None:
+        order = narrow_order(chain)
+        factors = _factors(chain.restricted_to(order), 300, 30_000_000)
     if factors is None:
         return None
-    visits = start.copy()
-    _substitute_transposed(*factors, visits)
+    visits, ordered = np.empty_like(start), start[order].copy()
+    _substitute_transposed(factors, ordered)
+    visits[order] = ordered
     return visits if np.isfinite(visits).all() else None
 
 
-def _factors(
-    chain: Chain, steps_per_state: int, spare_steps: int
-) -> tuple[Ints, Ints, Floats, Floats] | None:
+def _factors(chain: Chain, steps_per_state: float, spare_steps: float) -> _Factors | None:
     n = chain.n_states
-    room = min(n * n, n * steps_per_state + spare_steps) + n
-    bounds, pivots = np.zeros(2 * n + 1, np.uint32), np.empty(n)
-    columns, shares = np.empty(room, np.uint32), np.empty(room)
+    room = int(min(n * n, 16 * n + 2 * len(chain.targets) + spare_steps, 2**31)) + n
+    budget = _Budget(float(steps_per_state), float(spare_steps), room - n)
+    bounds, columns, shares = (
+        np.zeros(2 * n + 1, np.uint32),
+        np.empty(room, np.uint32),
+        np.empty(room),
+    )
+    factors = _Factors(bounds, columns, shares, np.empty(n))
     factor = _factor.for_work(5 * len(chain.targets) + min(n * n, spare_steps) // 10)
-    budget, scratch = (steps_per_state, spare_steps), (np.empty(n), np.zeros(n))
-    if not factor(*chain.moves, *budget, bounds, columns, shares, pivots, *scratch):
+    if not factor(chain.moves, budget, factors, np.empty(n), np.zeros(n)):
         return None
-    return bounds, columns[: bounds[-1]], shares[: bounds[-1]], pivots
+    return _Factors(bounds, columns[: bounds[-1]], shares[: bounds[-1]], factors.pivots)
 
 
 def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
@@ -66,21 +96,18 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
     n = chain.n_states
     if 10 * len(chain.targets) > _DECIMAL_STEPS:
         return None
-    order = _narrow_order(chain)
-    moves = off_diagonal(chain)[order][:, order]
-    factors = [0] * (2 * n + 1), _Growing(), _Growing(), [0] * n
-    magnitudes = chain.magnitudes + UNDERFLOW / EPSILON * (chain.magnitudes > 0)
+    order = narrow_order(chain)
+    chain = chain.restricted_to(order)
+    moves: Any = chain.offsets.tolist(), chain.targets.tolist(), *map(_decimals, chain.moves[2:])
+    factors: Any = [0] * (2 * n + 1), {}, {}, [0] * n
+    budget = _Budget(0, _DECIMAL_STEPS, _DECIMAL_STEPS)
+    values = _decimals(chain.rewards)
+    sizes = _decimals(chain.magnitudes + UNDERFLOW / EPSILON * (chain.magnitudes > 0))
     with decimal.localcontext(_DECIMALS):
-        system = moves.indptr.tolist(), moves.indices.tolist(), _decimals(moves.data)
-        leak = _decimals(chain.exit_probability[order])
-        if not _factor.function(*system, leak, 0, _DECIMAL_STEPS, *factors, [0] * n, [0] * n):
+        if not _factor.function(moves, budget, factors, [0] * n, [0] * n):
             return None
-        values, sizes = (
-            _decimals(chain.rewards[order]),
-            _decimals(magnitudes[order]),
-        )
-        _substitute.function(*factors, values)
-        _substitute.function(*factors, sizes)
+        _substitute.function(factors, values)
+        _substitute.function(factors, sizes)
     # By the matrix-tree theorem each value is a ratio of sums of products that take one factor
     # from each row. The rounding in the n rows thus moves it by a relative 2n·rounding at most.
     # The decimals' own error, below 1e-20, is covered by the last term.
@@ -89,51 +116,24 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
     return values_found, relative * sizes_found + UNDERFLOW * (sizes_found > 0)
 
 
-class _Growing(dict[int, Any]):
-    """Stands in for an array whose length is not known in advance."""
-
-
 def _decimals(numbers: Floats) -> list[Decimal]:
     return list(map(Decimal, numbers.tolist()))
 
 
-def _narrow_order(chain: Chain) -> Ints:
-    """Keeps neighbours close, and puts last the hubs that would join everything."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    links = off_diagonal(chain)
-    links = (links + links.T).tocsr()
-    degrees = np.diff(links.indptr)
-    hub = degrees > 10 * degrees.mean()
-    rest = np.flatnonzero(~hub)
-    narrow = reverse_cuthill_mckee(links[rest][:, rest], symmetric_mode=True)
-    return np.concatenate([rest[narrow], np.flatnonzero(hub)])
-
-
 @Kernel
-def _factor(
-    offsets: Ints,
-    targets: Ints,
-    chances: Floats,
-    leak: Floats,
-    steps_per_state: int,
-    steps: int,
-    bounds: Ints,
-    columns: Ints,
-    shares: Floats,
-    pivots: Floats,
-    ending: Floats,
-    row: Floats,
-) -> bool:
-    """Row ``s`` keeps its earlier states from ``bounds[2s]``, its later from ``bounds[2s + 1]``."""
+def _factor(moves: Moves, budget: _Budget, factors: _Factors, ending: Floats, row: Floats) -> bool:
+    """``ending`` and ``row`` are scratch: each row's share that exits, and the row being built."""
+    offsets, targets, chances, exit_probability = moves
+    bounds, columns, shares, pivots = factors
+    steps_per_state, steps, most_entries = budget
     size = 0
-    for s in range(len(leak)):
+    for s in range(len(exit_probability)):
         lowest = highest = s
         for entry in range(offsets[s], offsets[s + 1]):
             target = targets[entry]
             row[target] += chances[entry]
             lowest, highest = min(lowest, target), max(highest, target)
-        ends = leak[s]
+        ends = exit_probability[s]
         for earlier in range(lowest, s):
             chance = row[earlier]
             if chance:  # a move to an earlier state goes wherever that state goes
@@ -153,8 +153,8 @@ def _factor(
                 leaving += row[later]
                 columns[size], shares[size], row[later] = later, row[later], 0
                 size += 1
-        steps += steps_per_state - (highest - lowest)
-        if steps < 0 or not leaving:
+        steps += steps_per_state - (highest - lowest) / 3
+        if steps < 0 or size > most_entries or not leaving:
             return False
         for entry in range(bounds[2 * s + 1], size):
             shares[entry] /= leaving
@@ -163,9 +163,8 @@ def _factor(
 
 
 @Kernel
-def _substitute(
-    bounds: Ints, columns: Ints, shares: Floats, pivots: Floats, values: Floats
-) -> None:
+def _substitute(factors: _Factors, values: Floats) -> None:
+    bounds, columns, shares, pivots = factors
     for s in range(len(values)):
         total = values[s]
         for entry in range(bounds[2 * s], bounds[2 * s + 1]):
@@ -179,9 +178,8 @@ def _substitute(
 
 
 @Kernel
-def _substitute_transposed(
-    bounds: Ints, columns: Ints, shares: Floats, pivots: Floats, visits: Floats
-) -> None:
+def _substitute_transposed(factors: _Factors, visits: Floats) -> None:
+    bounds, columns, shares, pivots = factors
     for s in range(len(visits)):
         for entry in range(bounds[2 * s + 1], bounds[2 * s + 2]):
             visits[columns[entry]] += shares[entry] * visits[s]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import Floats
+from pe_gym.arrays import Floats, Ints
+from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.tolerance import Tolerance
 
 
@@ -24,6 +25,24 @@ class Method(NamedTuple):
     solve: Callable[[Floats, Tolerance], Floats]
     patient: bool = True
     """Whether it is worth another round after it has fallen short of a goal."""
+
+
+def renumbered(method: Method | None, order: Ints) -> Method | None:
+    """For the original chain, a method made for the one whose states are in this ``order``."""
+    if method is None:
+        return None
+
+    def solve(rewards: Floats, goal: Tolerance) -> Floats:
+        values = np.empty_like(rewards)
+        values[order] = method.solve(rewards.take(order), goal)
+        return values
+
+    return method._replace(solve=solve)
+
+
+def pass_cost(chain: Chain) -> float:
+    """The cost of one pass over a chain. Costs count moves read, each of about a nanosecond."""
+    return len(chain.targets) + 2.0 * chain.n_states + 2000
 
 
 def largest(numbers: Floats) -> float:

@@ -9,10 +9,10 @@ from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.linear.aggregation import coarsened, reversibility, weighted_by_traffic
-from pe_gym.solvers.linear.direct import sparse_lu
 from pe_gym.solvers.linear.elimination import elimination
 from pe_gym.solvers.linear.krylov import SHADOW, bicgstab
 from pe_gym.solvers.linear.method import Method
+from pe_gym.solvers.linear.sparse_lu import sparse_lu
 from pe_gym.solvers.linear.triangles import triangles
 from pe_gym.solvers.tolerance import Tolerance
 
