@@ -8,15 +8,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Discrete
 
-from pe_gym.adapters.details import Kept, described
+from pe_gym.adapters.details import Kept, declared, described
 from pe_gym.adapters.making import as_gymnasium, is_env, make_env
 from pe_gym.adapters.tables import agrees, claimed_table, trusted_model, with_endings
-from pe_gym.adapters.wrappers import Env, changes_nothing, tightest, time_limit_of
+from pe_gym.adapters.wrappers import Env, changes_nothing, layers_of, tightest, time_limit_of
 from pe_gym.errors import ModelError
 from pe_gym.limits import MAX_STATES, checked_count
 from pe_gym.model import Model
+from pe_gym.model.numbering import Numbering
 
 DEFAULT_MAX_STATES = 100_000
 
@@ -48,12 +48,14 @@ def from_env(env_or_id: Any, **make_kwargs: Any) -> Model:
         return _from_vector(env, from_env)
     if not changes_nothing(env):
         return discover(env)
-    model = trusted_model(env.unwrapped)
+    # A method that gives masks can be asked only in states that the env is really in.
+    masks_by_state = callable(declared(layers_of(env), "action_masks"))
+    model = None if masks_by_state else trusted_model(env.unwrapped)
     if model is None:
         return _from_unfamiliar(env)
-    actions = Discrete(model.n_actions, start=model.first_action)
-    if getattr(env, "action_space", actions) != actions:  # a wrapper or subclass offers others
-        return discover(env)
+    actions = getattr(env, "action_space", None)
+    if actions is not None and Numbering.of_actions(actions).keys != model.actions:
+        return discover(env)  # a wrapper or subclass offers others
     model = model.replace(time_limit=tightest(time_limit_of(env), model.time_limit))
     return with_endings(described(model, env, Kept()))
 
@@ -121,14 +123,21 @@ def _from_unfamiliar(env: Env) -> Model:
         note = "the env's P is not what its step() does, so this model follows step()"
         return found.replace(notes=(*found.notes, note))
     model = table.replace(
-        start=found.start, time_limit=found.time_limit, observation_space=found.observation_space
+        start=found.start,
+        time_limit=found.time_limit,
+        observation_space=found.observation_space,
+        action_masks=found.action_masks,
     )
     return with_endings(described(model, env, Kept()))
 
 
 def _same_mdp(one: Model, other: Model) -> bool:
-    parts: list[Any] = [(*model.outcomes, model.start, model.time_limit) for model in (one, other)]
-    return one.observations == other.observations and all(map(np.array_equal, *parts))
+    def parts(model: Model) -> tuple[Any, ...]:
+        details = model.start, model.time_limit, model.action_masks, model.reward_variances
+        return *model.outcomes, *details, *(model.clock or (None, None))
+
+    same_arrays = all(map(np.array_equal, parts(one), parts(other)))
+    return same_arrays and (one.observations, one.actions) == (other.observations, other.actions)
 
 
 def _from_vector(env: Any, read: Callable[[Env], Model]) -> Model:

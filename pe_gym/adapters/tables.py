@@ -22,7 +22,8 @@ def trusted_model(env: Any) -> Model | None:
         return blackjack.blackjack_model(env)
     if isinstance(getattr(env, "model", None), Model) and _follows_its_model(env):
         own: Model = env.model
-        return own
+        masks_are_offers = author_of(env, "action_mask") == author_of(env, "step")
+        return own if masks_are_offers else _with_masks(own, env)
     if author_of(env, "step") == "gymnasium.core.Env" and hasattr(env, "P"):
         # With no step() of its own, the table is all there is.
         return Model(env.P, start=getattr(env, "initial_state_distrib", None))
@@ -44,7 +45,9 @@ def claimed_table(env: Env) -> Model | None:
 
 def agrees(table: Model, found: Model) -> bool:
     """Whether the table is what ``step()`` does, in every state that an episode can act in."""
-    if not found.states_are_observations or found.notes:
+    if not found.interface.states_are_observations or found.observation_space is None:
+        return False
+    if found.notes or found.clock is not None or found.reward_variances is not None:
         return False
     for state in np.flatnonzero(found.reachable()).tolist():
         for action in range(table.n_actions):
@@ -93,4 +96,10 @@ def _toy_text_model(env: Any) -> Model:
         model = Model(env.P, start=env.initial_state_distrib)
     except ModelError as error:
         raise ModelError(f"{name_of(env)}: {error}; check the env's arguments") from error
-    return model.replace(observation_space=env.observation_space)
+    model = model.replace(observation_space=env.observation_space)
+    return _with_masks(model, env) if toy_text.family_of(env) == toy_text.TAXI else model
+
+
+def _with_masks(model: Model, env: Any) -> Model:
+    """For an env whose ``info["action_mask"]`` is ``action_mask(state)``."""
+    return model.replace(action_masks=[env.action_mask(state) for state in range(model.n_states)])
