@@ -7,12 +7,19 @@ runs compiled, without the GIL. Both give the same bits.
 """
 
 import os
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from time import perf_counter
-from typing import Any, ClassVar, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar, cast
+from zlib import crc32
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -65,13 +72,9 @@ class Kernel(Generic[_Arguments, _Result]):
             threads = 1 if work < 2 * _ELEMENTS_PER_THREAD else _threads_for(work)
         if threads == 1:
             return [run(0, count, *arguments)]
-        from concurrent.futures import ThreadPoolExecutor
-
         own, *others = pairwise(count * part // threads for part in range(threads + 1))
-        # A pool that outlived the call would hang in a process that the user forks.
-        with ThreadPoolExecutor(threads - 1) as pool:
-            pending = [pool.submit(run, *part, *arguments) for part in others]
-            return [run(*own, *arguments), *(future.result() for future in pending)]
+        pending = [_pool().submit(run, *part, *arguments) for part in others]
+        return [run(*own, *arguments), *(future.result() for future in pending)]
 
     def _repays(self, seconds: float) -> bool:
         if Kernel._numba_started:
@@ -93,12 +96,59 @@ class Kernel(Generic[_Arguments, _Result]):
         Kernel._numba_started = True
         while _unregistered_helpers:
             register_jitable(inline="always", error_model="numpy")(_unregistered_helpers.pop())
-        compiled: Callable[..., _Result]
-        try:
-            compiled = numba.njit(self.function, nogil=True, error_model="numpy", cache=True)
-        except RuntimeError:  # a read-only install, and no home folder to cache in
-            compiled = numba.njit(self.function, nogil=True, error_model="numpy")
-        return compiled
+        compiled: Any = numba.njit(self.function, nogil=True, error_model="numpy")
+        with suppress(RuntimeError, OSError):  # a read-only install, and no home folder to cache in
+            compiled._cache = _forgiving_cache()(self.function)
+        return cast(Callable[..., _Result], compiled)
+
+
+@cache
+def _forgiving_cache() -> Any:
+    """Numba's cache on disk, except that a damaged entry or a failed write only costs a compile."""
+    from numba.core.caching import CompileResultCacheImpl, FunctionCache
+    from numba.core.serialize import dumps
+
+    class Checksummed(CompileResultCacheImpl):
+        """Damaged machine code could still be read, and would crash the process."""
+
+        def reduce(self, result: Any) -> tuple[int, bytes]:
+            payload = dumps(super().reduce(result))
+            return crc32(payload), payload
+
+        def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
+            checksum, payload = stored
+            intact = crc32(payload) == checksum
+            return super().rebuild(context, pickle.loads(payload)) if intact else None
+
+    class ForgivingCache(FunctionCache):
+        _impl_class = Checksummed
+
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            try:
+                found = super().load_overload(signature, context)
+                # Two processes that compile at once can leave an entry under the wrong name.
+                return found if found and found.signature.args == signature else None
+            except Exception:  # unpickling damaged bytes can raise anything
+                with suppress(OSError):
+                    self.flush()
+                return None
+
+        def save_overload(self, signature: Any, result: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(signature, result)
+
+    return ForgivingCache
+
+
+@cache
+def _pool() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_name_prefix="pe_gym")
+
+
+if hasattr(os, "register_at_fork"):  # a forked process has the pool, but none of its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def _viewed(argument: Any) -> Any:

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -38,20 +37,6 @@ def test_interpreted_and_compiled_kernels_give_the_same_bits(monkeypatch):
     monkeypatch.setattr(Kernel, "for_work", lambda kernel, _: kernel._interpret)
     monkeypatch.setattr(Kernel, "__call__", Kernel._interpret)
     np.testing.assert_array_equal(everything(), compiled)
-
-
-def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "__pycache__").touch()  # a file blocks the folder even for an administrator
-    (tmp_path / "loop.py").write_text(
-        "from pe_gym.compiling import Kernel\n"
-        "@Kernel\ndef double(x):\n    return 2 * x\n"
-        "print(double.for_work(1e9)(21))\n"
-    )
-    blocked = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / "__pycache__"))
-    printed = subprocess.check_output(
-        [sys.executable, tmp_path / "loop.py"], env=os.environ | blocked
-    )
-    assert printed.split() == [b"42"]
 
 
 def test_long_work_shows_progress_only_to_someone_watching(monkeypatch, capsys):

@@ -10,7 +10,7 @@ from pe_gym.exact import horizon as horizons
 from pe_gym.exact.policies import resolve_policy, timed_actions
 from pe_gym.exact.problem import checked_method, initial_values, one_hot, policy_chain
 from pe_gym.exact.result import Evaluation
-from pe_gym.exact.sweeping import SWEEP_METHODS, Sweep, SweepRun
+from pe_gym.exact.sweeping import SWEEP_METHODS, Sweep, SweepOptions, SweepRun
 from pe_gym.limits import checked_gamma, checked_horizon, checked_positive
 from pe_gym.model import Model
 from pe_gym.policy import TimedPolicy, action_probabilities
@@ -18,8 +18,8 @@ from pe_gym.solvers.linear.choosing import automatic_methods
 from pe_gym.solvers.linear.direct import direct_methods
 from pe_gym.solvers.linear.method import largest_finite
 from pe_gym.solvers.linear.solving import Accuracy, solve_chain
-from pe_gym.solvers.long_run.loops import settle_loops
-from pe_gym.solvers.tolerance import Tolerance
+from pe_gym.solvers.long_run.loops import Settled, settle_loops
+from pe_gym.solvers.tolerance import Tolerance, scales
 
 __all__ = ["METHODS", "Evaluation", "evaluate", "proven"]
 
@@ -67,9 +67,11 @@ def evaluate(
         )
 
     probabilities = action_probabilities(model, policy)
-    settled = settle_loops(policy_chain(model, probabilities, gamma))
+    tolerance = Tolerance(tol)
 
-    def result(values: Floats, bound: float, method: str, sweeps: int = 0) -> Evaluation:
+    def result(
+        settled: Settled, values: Floats, bound: float, method: str, sweeps: int = 0
+    ) -> Evaluation:
         return Evaluation(
             model=model,
             gamma=gamma,
@@ -84,21 +86,21 @@ def evaluate(
 
     if sweeping or method in SWEEP_METHODS:
         method = "in_place" if method == "auto" else method
-        run = SweepRun(model, settled, gamma, method, order, initial, theta, tol)
+        run = SweepRun(
+            model, probabilities, gamma, tolerance, SweepOptions(method, order, initial, theta)
+        )
         last = run.followed(on_step) if on_step else run.last()
-        swept = result(last.values, last.error_bound, method, last.number)
-        if run.failure:
-            raise ConvergenceError(run.failure, swept)
+        swept = result(run.settled, last.values, last.error_bound, method, last.number)
+        if error := run.sweeps.error(swept):
+            raise error
         return swept
+    settled = settle_loops(policy_chain(model, probabilities, gamma))
     methods = direct_methods if method == "direct" else automatic_methods
     start = None if initial is None else initial_values(model, initial)
-    found = solve_chain(settled.chain, Tolerance(tol), methods, start)
-    solved = result(settled.completed(found.values), found.error_bound, found.method)
+    found = solve_chain(settled.chain, tolerance, methods, start)
+    solved = result(settled, settled.completed(found.values), found.error_bound, found.method)
     if not found.proven:
-        raise ConvergenceError(
-            f"the best error bound that could be proven is {found.error_bound:.3g}; raise tol",
-            solved,
-        )
+        raise tolerance.unproven(found.bounds, scales(settled.chain, found.values), solved)
     return solved
 
 

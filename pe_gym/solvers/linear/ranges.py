@@ -4,17 +4,16 @@ import numpy as np
 
 from pe_gym.arrays import Floats
 from pe_gym.compiling import Kernel
-from pe_gym.solvers.certificate import ROUND_UP
+from pe_gym.solvers.certificate import ROUND_UP, UNDERFLOW
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.graph.chains import cannot_reach
 
 
 def within_range(chain: Chain, values: Floats, bounds: Floats) -> Floats:
-    """A copy of ``values`` with none impossible. ``bounds`` grow, in place, to cover the change."""
+    """A copy of ``values`` with none impossible. ``bounds`` are kept true, in place."""
     kept = np.empty_like(values)
-    lowest, highest = _range(chain.rewards, chain.exit_probability)
-    doubtful_signs = _clip(values, lowest, highest, kept, bounds)
-    if doubtful_signs and lowest < 0 < highest:
+    columns = chain.rewards, chain.magnitudes, chain.exit_probability
+    if _clip(*columns, chain.rounding, values, kept, bounds):
         for sign in (-1, 1):
             states = cannot_reach(chain, sign * chain.rewards > 0)
             wrong = states[sign * kept[states] > 0]
@@ -24,27 +23,34 @@ def within_range(chain: Chain, values: Floats, bounds: Floats) -> Floats:
 
 
 @Kernel
-def _range(rewards: Floats, exit_probability: Floats) -> tuple[float, float]:
-    """Each value is an average of reward / exit probability, weighted by where episodes exit."""
+def _clip(
+    rewards: Floats,
+    magnitudes: Floats,
+    exit_probability: Floats,
+    rounding: float,
+    values: Floats,
+    kept: Floats,
+    bounds: Floats,
+) -> bool:
+    """Each value is an average of reward / exit probability, weighted by where episodes exit.
+
+    Gives whether the range has both signs, and some value's own sign is in doubt.
+    """
     lowest, highest = np.inf, -np.inf
+    doubt = 0.0  # how far rounding can have moved those two
     for s in range(len(rewards)):
         if exit_probability[s]:
             ratio = rewards[s] / exit_probability[s]
             lowest, highest = min(lowest, ratio), max(highest, ratio)
-        elif rewards[s] > 0:
-            highest = np.inf
-        elif rewards[s] < 0:
-            lowest = -np.inf
-    return lowest, highest
-
-
-@Kernel
-def _clip(values: Floats, lowest: float, highest: float, kept: Floats, bounds: Floats) -> int:
-    """Gives the number of values, other than 0, that are no larger than their bounds."""
-    doubtful = 0
+            doubt = max(doubt, 3 * rounding * magnitudes[s] / exit_probability[s] + UNDERFLOW)
+        elif magnitudes[s]:
+            lowest = -np.inf if rewards[s] < 0 else lowest
+            highest = np.inf if rewards[s] > 0 else highest
+            doubt = np.inf if abs(rewards[s]) <= rounding * magnitudes[s] else doubt
+    unsigned = 0
     for s in range(len(values)):
         kept[s] = value = min(max(values[s], lowest), highest)
         if value != values[s]:
-            bounds[s] = (bounds[s] + abs(value - values[s])) * ROUND_UP
-        doubtful += 0 < abs(value) <= bounds[s]
-    return doubtful
+            bounds[s] = max(bounds[s], min(doubt, (bounds[s] + abs(value - values[s])) * ROUND_UP))
+        unsigned += 0 < abs(value) <= bounds[s]
+    return unsigned > 0 and lowest < 0 < highest

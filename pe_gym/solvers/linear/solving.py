@@ -60,9 +60,12 @@ def solve_chain(
     if isinstance(tolerance, Accuracy):
         tolerance = Tolerance(tolerance.tol, tolerance.allowed(0))
     whole = part = _solve_at_largest_scale(chain, tolerance, methods, initial, _MARGIN)
-    states = None
-    while part.proven:
-        allowed = tolerance.allowed(own_sizes(chain, part.values))
+    states, proven = None, whole.proven
+    while part.error_bound < math.inf:
+        sizes = own_sizes(chain, part.values)
+        if not part.proven:  # small states are still solved as well as the large ones were
+            tolerance = tolerance._replace(tol=2 * part.error_bound / float(sizes.max()))
+        allowed = tolerance.allowed(sizes)
         if (part.bounds <= allowed).all():
             break
         small = cannot_reach(chain, allowed >= part.error_bound)
@@ -75,7 +78,8 @@ def solve_chain(
         chain = chain.restricted_to(small)
         part = _solve_at_largest_scale(chain, tolerance, methods, part.values[small], _LATER_MARGIN)
         whole.values[states], whole.bounds[states] = part.values, part.bounds
-    return whole._replace(proven=part.proven)
+        proven &= part.proven
+    return whole._replace(proven=proven)
 
 
 def approximate_values(
