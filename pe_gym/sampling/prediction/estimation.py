@@ -14,7 +14,7 @@ from pe_gym.model import Model, observation_key
 from pe_gym.notebook import Displayable
 from pe_gym.sampling.play.actors import Positions
 from pe_gym.sampling.play.episodes import Episodes
-from pe_gym.sampling.prediction.estimators import Estimator, estimators_for
+from pe_gym.sampling.prediction.estimators import IMPORTANCE_METHODS, Estimator, estimators_for
 from pe_gym.sampling.prediction.targets import target_of
 
 
@@ -48,8 +48,12 @@ class Estimate(Displayable):
 
     @property
     def start_value(self) -> float:
-        """The mean estimate at the episodes' first observations."""
-        steps = self.episodes.steps
+        """The mean estimate at the first observations; for importance sampling, over episodes."""
+        steps, ratios = self.episodes.steps, self.estimator.ratios
+        if ratios is not None and self.method in IMPORTANCE_METHODS:
+            weights = np.multiply.reduceat(ratios, steps.offsets[:-1])
+            total = weights.sum() if self.method == "weighted_is" else len(weights)
+            return float(weights @ steps.returns(self.gamma) / total) if total else np.nan
         return float(self.values[steps.states[steps.offsets[:-1]]].mean())
 
     @property

@@ -3,6 +3,7 @@ from itertools import combinations
 import gymnasium as gym
 import numpy as np
 import pytest
+from gym_ids import TAXI
 from pytest import approx
 from sampled import BEST, aliased, discounted, every_episode, lake
 
@@ -141,6 +142,16 @@ def test_another_policy(policy, horizon):
         if method.endswith("is"):
             assert (np.abs(found.values - found.target) < 3 * found.stderr).all()
             assert found.target[0] == approx(exact)
+
+
+@pytest.mark.parametrize("method", OFF_POLICY[:2])
+def test_the_start_value_weighs_whole_episodes_where_there_are_many_starts(method):
+    taxi = pe.from_env(TAXI)
+    q = pe.solve(taxi, gamma=0.99).q
+    runs = (pe.rollout(taxi, pe.greedy(q, epsilon=0.3), episodes=500, seed=s) for s in range(30))
+    options = {"gamma": 0.99, "method": method, "policy": pe.greedy(q, epsilon=0.1)}
+    found = [pe.estimate(played, **options).start_value for played in runs]
+    assert np.mean(found) == approx(1.002091421, abs=0.3)
 
 
 def test_off_policy_needs_coverage():
