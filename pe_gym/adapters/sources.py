@@ -46,16 +46,28 @@ def from_env(env_or_id: Any, **make_kwargs: Any) -> Model:
     env = as_gymnasium(env_or_id)
     if isinstance(env, gym.vector.VectorEnv):
         return _from_vector(env, from_env)
-    if not changes_nothing(env):
-        return discover(env)
+    model = known_model(env)
+    if model is not None:
+        return model
+    return _from_unfamiliar(env) if changes_nothing(env) else discover(env)
+
+
+def known_model(env: Any) -> Model | None:
+    """What ``from_env`` gives, if that takes no discovery. Otherwise None."""
+    env = as_gymnasium(env)
+    if isinstance(env, gym.vector.VectorEnv):
+        with suppress(ModelError):
+            return _from_vector(env, _required_known_model)
+        return None
     # A method that gives masks can be asked only in states that the env is really in.
-    masks_by_state = callable(declared(layers_of(env), "action_masks"))
-    model = None if masks_by_state else trusted_model(env.unwrapped)
+    if not changes_nothing(env) or callable(declared(layers_of(env), "action_masks")):
+        return None
+    model = trusted_model(env.unwrapped)
     if model is None:
-        return _from_unfamiliar(env)
+        return None
     actions = getattr(env, "action_space", None)
     if actions is not None and Numbering.of_actions(actions).keys != model.actions:
-        return discover(env)  # a wrapper or subclass offers others
+        return None  # a wrapper or subclass offers others
     model = model.replace(time_limit=tightest(time_limit_of(env), model.time_limit))
     return with_endings(described(model, env, Kept()))
 
@@ -129,6 +141,12 @@ def _from_unfamiliar(env: Env) -> Model:
         action_masks=found.action_masks,
     )
     return with_endings(described(model, env, Kept()))
+
+
+def _required_known_model(env: Env) -> Model:
+    if (model := known_model(env)) is None:
+        raise ModelError("it has no table that can be trusted")
+    return model
 
 
 def _same_mdp(one: Model, other: Model) -> bool:

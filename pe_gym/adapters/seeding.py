@@ -1,0 +1,38 @@
+"""Resets a live env to one seed's layout, while the draws of its steps stay random."""
+
+import random
+from typing import Any
+
+import numpy as np
+
+from pe_gym.adapters.old_gym import original_layers
+from pe_gym.adapters.wrappers import Env
+
+
+def reset_to_layout(env: Env, reset_seed: int, dice: np.random.Generator) -> Any:
+    """``env.reset(seed=reset_seed)``, after which its generators are seeded from ``dice``."""
+    before = _global_states()
+    output = env.reset(seed=reset_seed)
+    for layer in original_layers(env):
+        spaces = (vars(layer).get(name) for name in ("action_space", "observation_space"))
+        for holder in (layer, *spaces):
+            for value in getattr(holder, "__dict__", {}).values():
+                _reseed(value, dice)
+    # The global generators are the user's too, so they are left alone unless the reset used them.
+    after = _global_states()
+    for seed, old, new in zip((random.seed, np.random.seed), before, after, strict=True):
+        if old != new:
+            seed(int(dice.integers(2**32)))
+    return output
+
+
+def _global_states() -> tuple[Any, Any]:
+    state: Any = np.random.get_state()
+    return random.getstate(), (state[1].tobytes(), state[2])
+
+
+def _reseed(value: Any, dice: np.random.Generator) -> None:
+    if isinstance(value, np.random.Generator):
+        value.bit_generator.state = type(value.bit_generator)(dice.integers(2**63)).state
+    elif isinstance(value, np.random.RandomState | random.Random):
+        value.seed(int(dice.integers(2**32)))
