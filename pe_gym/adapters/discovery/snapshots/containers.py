@@ -3,6 +3,7 @@
 Nothing is ever copied or pickled, so objects keep their identity and whoever shares them.
 """
 
+import random
 import sys
 from array import array
 from collections import deque
@@ -15,6 +16,13 @@ from types import CellType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from pe_gym.adapters.discovery.snapshots.libraries import (
+    is_library_object,
+    package_of,
+    read_whole,
+    write_whole,
+)
 
 _Fact = TypeVar("_Fact")
 
@@ -29,6 +37,14 @@ NUMBERS = frozenset({int, float, *(np.dtype(code).type for code in "bhilqBHILQef
 ATOMS = NUMBERS | {bool, str, bytes, complex, type(None), np.bool_, np.str_, np.bytes_, _Missing}
 
 _DRAWING = {"pygame", "matplotlib", "PIL", "rich", "tqdm", "IPython", "ipykernel", "_pytest"}
+_GENERATORS = (
+    random.Random,
+    np.random.Generator,
+    np.random.RandomState,
+    np.random.BitGenerator,
+    np.random.SeedSequence,
+)
+_STATELESS = {"numpy", "numba"}  # apart from arrays: dtypes, scalars and compiled functions
 _STANDARD_RECORDS = {"types", "argparse", "collections", "queue"}
 _OWN_CONSTANTS = ("pe_gym.model", "pe_gym.adapters.discovery", "pe_gym.compiling")
 
@@ -41,29 +57,44 @@ class Kind(NamedTuple):
     read: Callable[[Any], list[Any]]
     write: Callable[[Any, list[Any]], None] | None = None
     """None where the object itself cannot change."""
+    by_value: bool = False
+    """Whether the first part is a fresh copy of the contents, and not an object that is held."""
 
 
 @_per_type
 def kind_of(cls: type) -> Kind | None:
     """None for a type that is not looked into."""
-    if cls in ATOMS or cls.__module__.startswith(_OWN_CONSTANTS):
+    if cls in ATOMS or _is_off_limits(cls):
         return None
     for base, kind in _KINDS:
         if issubclass(cls, base):
             return kind
+    if is_library_object(cls) and package_of(cls) not in _STATELESS:
+        return WHOLE
     return Kind(_read_object, _write_object) if has_attributes(cls) else None
 
 
 @_per_type
 def has_attributes(cls: type) -> bool:
     """Whether instances are records whose attributes may be part of an env's state."""
-    package = cls.__module__.partition(".")[0]
+    package = package_of(cls)
     return (
-        package not in _DRAWING
+        not _is_off_limits(cls)
         and (package not in sys.stdlib_module_names or package in _STANDARD_RECORDS)
-        and not cls.__module__.startswith(_OWN_CONSTANTS)
         and not issubclass(cls, type | ModuleType | Enum)
         and bool(cls.__dictoffset__ or members_of(cls))
+        and not is_library_object(cls)
+    )
+
+
+def _is_off_limits(cls: type) -> bool:
+    """Drawing tools and our own objects hold no state. Generators are replaced, or watched."""
+    return (
+        not isinstance(cls.__module__, str)  # a function or class made by Cython
+        or package_of(cls) in _DRAWING
+        or cls.__module__.startswith(_OWN_CONSTANTS)
+        or issubclass(cls, _GENERATORS)
+        or (cls.__module__, cls.__name__) == ("torch._C", "Generator")
     )
 
 
@@ -146,6 +177,7 @@ def _write_array(items: Any, parts: list[Any]) -> None:
         items[...] = np.frombuffer(parts[0], items.dtype).reshape(items.shape)
 
 
+WHOLE = Kind(read_whole, write_whole, by_value=True)
 CELL_CONTENTS = vars(CellType)["cell_contents"]
 
 _KINDS: tuple[tuple[Any, Kind], ...] = (
@@ -154,8 +186,8 @@ _KINDS: tuple[tuple[Any, Kind], ...] = (
     (dict, Kind(lambda items: list(chain.from_iterable(items.items())), _write_dict)),
     (set, Kind(list, _write_set)),
     (deque, Kind(list, _write_deque)),
-    (bytearray | array, Kind(lambda items: [bytes(items)], _write_buffer)),
-    (np.ndarray, Kind(_read_array, _write_array)),
+    (bytearray | array, Kind(lambda items: [bytes(items)], _write_buffer, by_value=True)),
+    (np.ndarray, Kind(_read_array, _write_array, by_value=True)),
     (FunctionType, Kind(lambda f: [f.__code__, f.__closure__, f.__defaults__, f.__kwdefaults__])),
     (MethodType, Kind(lambda method: [method.__func__, method.__self__])),
     (partial, Kind(lambda call: [call.func, call.args, call.keywords])),

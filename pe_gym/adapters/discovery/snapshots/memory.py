@@ -13,7 +13,7 @@ import numpy as np
 from pe_gym.adapters.discovery.draws.entropy import is_real_generator
 from pe_gym.adapters.discovery.draws.generators import RESEEDED
 from pe_gym.adapters.discovery.draws.uniform import Uniform
-from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, kind_of
+from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, WHOLE, kind_of
 from pe_gym.adapters.discovery.snapshots.guards import NotConstant, TableGuard
 from pe_gym.adapters.discovery.snapshots.roles import Role, Roles
 from pe_gym.adapters.discovery.snapshots.shadows import is_shadow, read, unwrapped
@@ -195,6 +195,8 @@ class _Walk:
         if kind is None:
             return _opaque(value)
         parts = kind.read(value)
+        if kind is WHOLE and parts == [None]:
+            return _opaque(value)
         if kind.write is not None:
             self._numbers[id(value)] = len(self._numbers)
             self.contents.append((kind.write, value, parts))

@@ -1,10 +1,9 @@
 """Prepares an env for replay, and leaves it afterwards exactly as it was."""
 
 import io
-import os
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from threading import RLock
@@ -19,6 +18,7 @@ from pe_gym.adapters.discovery.draws.conversions import lenient_conversions
 from pe_gym.adapters.discovery.draws.entropy import Entropy, is_real_generator
 from pe_gym.adapters.discovery.snapshots.containers import MISSING
 from pe_gym.adapters.discovery.snapshots.guards import TableGuard, frozen_arrays
+from pe_gym.adapters.discovery.snapshots.loggers import quiet
 from pe_gym.adapters.discovery.snapshots.slots import Inventory, Slot, patched
 from pe_gym.adapters.wrappers import Env, is_bystander, layers_of
 
@@ -76,9 +76,7 @@ def sandboxed(
         _bypass_bystanders(layers, undo)
         if env.unwrapped.render_mode == "human":
             undo.enter_context(patched(env.unwrapped, "render_mode", None))
-        undo.enter_context(
-            redirect_stdout(undo.enter_context(open(os.devnull, "w", encoding="utf-8")))
-        )
+        undo.enter_context(quiet(chooser))
         inventory = Inventory(layers)
         undo.callback(inventory.put_back)
         if "arrays" in guards:

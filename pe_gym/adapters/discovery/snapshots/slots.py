@@ -2,7 +2,6 @@
 
 import dis
 import sys
-from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,8 +10,6 @@ from functools import cached_property, partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from pe_gym.adapters.discovery.snapshots import containers
 from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, has_attributes, kind_of
 
@@ -20,6 +17,7 @@ from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, has_a
 _LIBRARIES = sys.stdlib_module_names | {
     *("gymnasium", "numpy", "scipy", "pandas", "numba", "torch", "jax", "pe_gym", "pygame"),
     *("matplotlib", "PIL", "rich", "tqdm", "pytest", "_pytest", "typing_extensions"),
+    *("gym", "stable_baselines3"),
 }
 _BOOKKEEPING = {"spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
 
@@ -199,7 +197,7 @@ def has_changed(item: Any, parts: list[Any]) -> bool:
     now = kind.read(item)
     if len(now) != len(parts):
         return True
-    if isinstance(item, np.ndarray | bytearray | array) and type(parts[0]) is bytes:
+    if kind.by_value and type(parts[0]) is bytes:
         return bool(now[0] != parts[0])
     return any(new is not old for new, old in zip(now, parts, strict=True))
 
@@ -227,8 +225,8 @@ def _may_hold_state(name: str) -> bool:
     return name not in _BOOKKEEPING and not name.startswith(("__", "_abc_", "@"))
 
 
-def _is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
+def _is_library(module: object) -> bool:
+    return str(module).partition(".")[0] in _LIBRARIES
 
 
 def _names_in(code: CodeType) -> tuple[list[str], list[str]]:

@@ -1,0 +1,90 @@
+"""Objects of compiled libraries, such as pandas and torch, whose attributes are never touched.
+
+Their attributes point into memory that compiled code manages, so putting an old value back can
+crash Python. They are read and written whole, through the library's public interface.
+"""
+
+import pickle
+import sys
+from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from scipy import sparse
+
+from pe_gym.errors import ModelError
+
+_PLAIN_PYTHON = ("scipy.stats", "numpy.ma")  # a frozen distribution holds a generator to replace
+
+
+def is_library_object(cls: type) -> bool:
+    """Whether the class, or a base of it, is from a compiled package that defines no env."""
+    if issubclass(cls, gym.Env | gym.Space | type) or cls.__module__.startswith(_PLAIN_PYTHON):
+        return False
+    packages = set(map(package_of, cls.__mro__)) - sys.stdlib_module_names
+    compiled = set(filter(_is_compiled, packages))
+    return bool(compiled and compiled - set(map(package_of, _subclasses(gym.Env))))
+
+
+def read_whole(item: Any) -> list[Any]:
+    """What the object holds, as bytes; None where the library cannot say."""
+    try:
+        if _is_instance(item, "torch", "Tensor"):
+            item = item.numpy(force=True)
+        elif _is_instance(item, "torch.nn", "Module"):
+            item = [read_whole(tensor) for tensor in item.state_dict().values()]
+        elif sparse.issparse(item):
+            item = _canonical(item)
+        return [pickle.dumps(item)]
+    except Exception:  # each library refuses pickling in its own way
+        return [None]
+
+
+def write_whole(item: Any, parts: list[Any]) -> None:
+    if read_whole(item) == parts:
+        return
+    if _is_instance(item, "torch", "Tensor"):
+        item.detach().copy_(item.new_tensor(pickle.loads(parts[0])))
+    elif _is_instance(item, "pandas", "Series") or _is_instance(item, "pandas", "DataFrame"):
+        item.__setstate__(pickle.loads(parts[0]).__getstate__())
+    elif sparse.issparse(item):
+        saved = pickle.loads(parts[0])
+        changed = (saved != item).nonzero()
+        item[changed] = np.asarray(saved[changed]).ravel()
+    else:
+        raise ModelError(
+            f"it changes a {type(item).__name__} of {package_of(type(item))}, which cannot be "
+            "saved and restored; keep the state in numbers, arrays, containers or plain objects, "
+            "or give the env get_state() and set_state()"
+        )
+
+
+def _canonical(matrix: Any) -> Any:
+    rows = matrix.tocsr(copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    return rows
+
+
+def _is_instance(item: Any, module: str, name: str) -> bool:
+    return isinstance(item, getattr(sys.modules.get(module), name, ()))
+
+
+def package_of(cls: type) -> str:
+    return str(cls.__module__).partition(".")[0]
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    for subclass in type.__subclasses__(cls):
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _is_compiled(package: str) -> bool:
+    inside = [
+        module for name, module in list(sys.modules.items()) if name.startswith(f"{package}.")
+    ]
+    files = (getattr(module, "__dict__", {}).get("__file__") or "" for module in inside)
+    return any(file.endswith(tuple(EXTENSION_SUFFIXES)) for file in files)

@@ -1,0 +1,76 @@
+"""Discovery leaves other libraries' objects, and the user's logs, as it found them."""
+
+import logging
+import sys
+
+import numpy as np
+import pytest
+from numpy.random import randint
+from scipy import sparse, stats
+from scripted_envs import Walk, rewards_along
+
+from pe_gym import discover
+
+
+def series():
+    return pytest.importorskip("pandas").Series([0.0, 1.0, 2.0, 3.0], index=[0, 1, 2, 3]), 0
+
+
+def frame():
+    return pytest.importorskip("pandas").DataFrame({"prize": [0.0, 1.0, 2.0, 3.0]}), "prize"
+
+
+def at(table, cell, column):
+    return (cell, column) if table.ndim == 2 else cell
+
+
+def matrix():
+    return sparse.lil_array(np.arange(4.0)[:, None]), 0
+
+
+@pytest.mark.parametrize("make", [series, frame, matrix])
+def test_a_librarys_table_may_be_read_or_hold_state(make):
+    table, column = make()
+    cells = getattr(table, "loc", table)
+
+    def pay(env):
+        return getattr(env.table, "loc", env.table)[at(env.table, env.cell, column)]
+
+    assert rewards_along(discover(Walk(pay, table=table)), [1, 1, 0, 1, 1]) == [1, 2, 1, 2, 3]
+
+    def put(env, prize):
+        getattr(env.table, "loc", env.table)[at(env.table, 2, column)] = prize
+
+    def pay_once(env):
+        prize = pay(env)
+        if env.cell == 2:
+            put(env, 0.0)
+        return prize
+
+    model = discover(Walk(pay_once, lambda env: put(env, 5.0), table=table))
+    assert rewards_along(model, [1, 1, 0, 1, 1]) == [1, 5, 1, 0, 3]
+    assert [cells[at(table, cell, column)] for cell in range(4)] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "env",
+    [Walk(lambda _: randint(2)), Walk(lambda env: env.coin.rvs(), coin=stats.binom(1, 0.5))],
+)
+def test_a_librarys_hold_on_the_global_generator_is_captured(env):
+    assert discover(env).expected_rewards[0, 0] == 0.5
+
+
+def test_loggers_stay_quiet_and_gain_no_handlers(caplog, capsys):
+    log = logging.getLogger("pe_gym_tests.walk")
+
+    def chatter(env):
+        log.addHandler(logging.NullHandler())
+        log.setLevel(logging.DEBUG)
+        log.error("step %d", env.steps)
+        print("moved", file=sys.stderr)
+
+    assert discover(Walk(chatter)).n_states == 4
+    assert (log.handlers, log.level, caplog.records) == ([], logging.NOTSET, [])
+    assert capsys.readouterr().err == ""
+    log.error("afterwards")
+    assert len(caplog.records) == 1
