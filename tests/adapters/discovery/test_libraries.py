@@ -1,5 +1,6 @@
 """Discovery leaves other libraries' objects, and the user's logs, as it found them."""
 
+import csv
 import logging
 import sys
 
@@ -74,3 +75,16 @@ def test_loggers_stay_quiet_and_gain_no_handlers(caplog, capsys):
     assert capsys.readouterr().err == ""
     log.error("afterwards")
     assert len(caplog.records) == 1
+
+
+def test_replays_write_to_no_file(tmp_path):
+    def record(env):
+        env.file.write("moved\n")
+        env.rows.writerow([env.cell])
+        with open(tmp_path / "opened.txt", "a") as file:
+            file.write("moved\n")
+        (tmp_path / "whole.txt").write_text("moved")
+
+    with open(tmp_path / "held.txt", "w") as file:
+        assert discover(Walk(record, file=file, rows=csv.writer(file))).n_states == 4
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"held.txt": ""}

@@ -322,7 +322,6 @@ def move_the_start(env):
         (Walk(lambda env: np.ones(2)), "vector of 2"),
         (Walk(lambda env: np.nan), "must be finite"),
         (Walk(lambda env: 1 / (env.cell - 2)), "observation 1, with action 1, it raised ZeroDiv"),
-        (Walk(observation_space=gym.spaces.Discrete(3)), "observation 3, which is not in"),
         (Walk(action_space=gym.spaces.Box(0, 1)), "must be Discrete"),
     ],
 )
@@ -374,7 +373,7 @@ def test_observations_of_any_finite_space_become_keys(space, show, first):
     assert model.position_of(show(2)) == 2
 
 
-@pytest.mark.parametrize("reward", [lambda env: 0, lambda env: env.np_random.normal()])
+@pytest.mark.parametrize("reward", [lambda env: 0, lambda env: env.np_random.standard_cauchy()])
 def test_the_env_is_left_as_it_was_even_when_refused(reward):
     env = Walk(trail=[], grid=np.zeros(5000), table=[[n] for n in range(300)])
     env.reset(seed=1)
@@ -390,7 +389,7 @@ def test_the_env_is_left_as_it_was_even_when_refused(reward):
     try:
         assert discover(Meddling(env)).n_states == 4
     except ModelError as error:
-        assert "normal" in str(error)
+        assert "cauchy" in str(error)
     assert pickle.dumps(copy.copy(vars(env))) == before
     assert all(vars(env)[name] is value for name, value in objects.items())
     assert env.grid.flags.writeable

@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from threading import RLock
-from types import MethodType
 from typing import Any
 
 import gymnasium as gym
@@ -20,7 +19,8 @@ from pe_gym.adapters.discovery.snapshots.containers import MISSING
 from pe_gym.adapters.discovery.snapshots.guards import TableGuard, frozen_arrays
 from pe_gym.adapters.discovery.snapshots.loggers import quiet
 from pe_gym.adapters.discovery.snapshots.slots import Inventory, Slot, patched
-from pe_gym.adapters.wrappers import Env, is_bystander, layers_of
+from pe_gym.adapters.recorders import bypassing_watchers, muted, muting_files
+from pe_gym.adapters.wrappers import Env, layers_of
 
 # Global generators are patched, so discoveries take turns.
 _ONE_AT_A_TIME = RLock()
@@ -73,9 +73,8 @@ def sandboxed(
     with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), ExitStack() as undo:
         if blackjack.is_standard(env.unwrapped):
             _deal_from_the_model(env.unwrapped, undo)
-        _bypass_bystanders(layers, undo)
-        if env.unwrapped.render_mode == "human":
-            undo.enter_context(patched(env.unwrapped, "render_mode", None))
+        undo.enter_context(bypassing_watchers(env))
+        undo.enter_context(muting_files(chooser))
         undo.enter_context(quiet(chooser))
         inventory = Inventory(layers)
         undo.callback(inventory.put_back)
@@ -97,7 +96,7 @@ def sandboxed(
             elif _is_iterator(value):
                 substitute = _Tripwire(chooser, slot.label)
             else:
-                substitute = entropy.stand_in_for(value)
+                substitute = entropy.stand_in_for(muted(value))
             if substitute is value and "tables" in guards:
                 substitute = guard.twin_of(value)
             if substitute is not value:
@@ -108,14 +107,6 @@ def sandboxed(
         yield Sandbox(
             env, chooser, inventory, guards, guard, generators, substitutes, reset_options
         )
-
-
-def _bypass_bystanders(layers: list[Any], undo: ExitStack) -> None:
-    """They would check, record or draw every replay. Episode statistics stay, to be read."""
-    for layer in layers[:-1]:
-        if is_bystander(layer) and not isinstance(layer, gym.wrappers.RecordEpisodeStatistics):
-            undo.enter_context(patched(layer, "step", MethodType(gym.Wrapper.step, layer)))
-            undo.enter_context(patched(layer, "reset", MethodType(gym.Wrapper.reset, layer)))
 
 
 def _deal_from_the_model(env: Env, undo: ExitStack) -> None:
