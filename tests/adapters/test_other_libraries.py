@@ -1,0 +1,156 @@
+"""Envs of old `gym` and of Stable-Baselines3, and the wrappers that only record."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gym_ids import TAXI
+
+import pe_gym as pe
+from pe_gym.adapters import as_gymnasium
+from pe_gym.adapters.vectors import autoreset_mode_of
+
+LAKE, BEST = "FrozenLake-v1", 0.542025932
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+
+
+class OldCoin:
+    """No base class, a `seed` method, a bare observation and one `done`. Heads ends it."""
+
+    def __init__(self, spaces=gym.spaces):
+        self.observation_space, self.action_space = spaces.Discrete(2), spaces.Discrete(1)
+        self.rng = np.random.RandomState()
+
+    def seed(self, seed=None):
+        self.rng = np.random.RandomState(seed)
+
+    def reset(self):
+        return 0
+
+    def step(self, action):
+        heads = self.rng.rand() < 0.25
+        return int(heads), 1.0, heads, {}
+
+
+def best(env, gamma=1):
+    return pe.solve(env, gamma=gamma).start_value
+
+
+def test_any_object_with_the_old_methods_is_read():
+    assert best(OldCoin()) == pytest.approx(4)
+    assert pe.from_env(OldCoin()).name == "OldCoin"
+
+
+def test_an_old_env_is_seeded_through_its_seed_method():
+    def tosses(seed):
+        env = as_gymnasium(OldCoin())
+        assert env.reset(seed=seed) == (0, {})
+        return [env.step(0)[2] for _ in range(40)]
+
+    assert tosses(0) == tosses(0) != tosses(1)
+
+
+def test_an_old_time_limit_truncates_and_does_not_terminate():
+    class Limited(OldCoin):
+        def reset(self):
+            self.steps = 0
+            return 0
+
+        def step(self, action):
+            self.steps += 1
+            seen, reward, done, _ = super().step(action)
+            late = self.steps >= 5
+            return seen, reward, done or late, {"TimeLimit.truncated": not done} if late else {}
+
+    assert (pe.from_env(Limited()).time_limit, best(Limited())) == (5, pytest.approx(4))
+
+
+def test_an_old_observation_that_is_a_pair_is_not_taken_for_observation_and_info():
+    class Pair(OldCoin):
+        def reset(self):
+            return 0, 1
+
+        def step(self, action):
+            return (1, 1), 1.0, True, {}
+
+    env = Pair()
+    env.observation_space = gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2)
+    assert pe.from_env(env).observations == ((0, 1), (1, 1))
+
+
+def test_gyms_own_envs_ids_and_spaces():
+    old = pytest.importorskip("gym")
+    model = pe.from_env(old.make(LAKE))
+    assert (model.name, model.time_limit, model.notes) == (LAKE, 100, ())
+    assert best(model, 0.99) == pytest.approx(BEST)
+
+    class Coin(OldCoin, old.Env):
+        pass
+
+    old.register("OldCoin-v0", lambda: Coin(old.spaces), max_episode_steps=7)
+    assert (best("OldCoin-v0"), pe.from_env("OldCoin-v0").time_limit) == (pytest.approx(4), 7)
+
+    mixed = gym.make(LAKE).unwrapped
+    mixed.action_space = old.spaces.Tuple([old.spaces.MultiDiscrete([2]), old.spaces.Discrete(3)])
+    expected = gym.spaces.Tuple([gym.spaces.MultiDiscrete([2]), gym.spaces.Discrete(3)])
+    assert as_gymnasium(mixed).action_space == expected
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: gym.wrappers.ClipReward(env, 0, 1)])
+def test_a_monitor_logs_nothing(tmp_path, wrap):
+    monitor = pytest.importorskip("stable_baselines3.common.monitor").Monitor
+    env = wrap(monitor(gym.make(LAKE), str(tmp_path)))
+    assert best(env, 0.99) == pytest.approx(BEST)
+    env.close()
+    assert len((tmp_path / "monitor.csv").read_text().splitlines()) == 2
+
+
+def test_a_vec_env_is_read_and_stepped():
+    vec = pytest.importorskip("stable_baselines3.common.vec_env")
+    envs = vec.DummyVecEnv([lambda: gym.make(LAKE, is_slippery=False, max_episode_steps=3)] * 2)
+    assert best(vec.VecMonitor(envs), 0.5) == pytest.approx(0.5**5)
+    with pytest.raises(pe.ModelError, match="VecNormalize acts on a whole batch"):
+        pe.from_env(vec.VecNormalize(envs, norm_obs=False))
+
+    stepped = as_gymnasium(envs)
+    stepped.reset(seed=0)
+    for actions in ([1, 2], [1, 2]):
+        stepped.step(np.array(actions))
+    seen, _, terminated, truncated, info = stepped.step(np.array([1, 2]))
+    assert (terminated.tolist(), truncated.tolist()) == ([True, False], [False, True])
+    assert (seen.tolist(), [one["final_obs"] for one in info]) == ([0, 0], [12, 3])
+
+
+def test_a_vec_env_in_other_processes_is_read_with_its_own_map():
+    vec = pytest.importorskip("stable_baselines3.common.vec_env")
+    envs = vec.SubprocVecEnv([lambda: gym.make(LAKE, map_name=None)], start_method="fork")
+    try:
+        assert pe.from_env(envs).P[1] == pe.Model(envs.get_attr("P")[0]).P[1]
+    finally:
+        envs.close()
+
+
+def test_the_autoreset_mode_is_each_instances_own():
+    if not hasattr(gym.vector, "AutoresetMode"):
+        pytest.skip("this Gymnasium has one mode")
+    modes = ["SameStep", "Disabled", "NextStep"]
+    envs = [gym.vector.SyncVectorEnv([lambda: gym.make(LAKE)], autoreset_mode=m) for m in modes]
+    for env in envs:
+        env.metadata = envs[-1].metadata  # as on Gymnasium 1.1 to 1.3
+    assert [autoreset_mode_of(env) for env in envs] == modes
+
+
+def test_a_time_limit_set_on_async_workers_counts():
+    envs = gym.vector.AsyncVectorEnv([lambda: gym.make(LAKE)] * 2)
+    try:
+        envs.set_attr("_max_episode_steps", 7)
+        assert pe.from_env(envs).time_limit == 7
+    finally:
+        envs.close()
+
+
+def test_taxis_masks_reach_the_model_and_leave_every_action_on_offer():
+    env = gym.make(TAXI)
+    model = pe.from_env(env)
+    state, info = env.reset(seed=0)
+    assert model.action_masks[state].tolist() == info["action_mask"].astype(bool).tolist()
+    assert model.available.all() and not model.action_masks.all()
