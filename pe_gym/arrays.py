@@ -20,6 +20,17 @@ def read_only(array: _Array) -> _Array:
     return array
 
 
+def whole_numbers(given: Any) -> Ints | None:
+    """As integers, also if they are held as floats. None if they are anything else."""
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        return None
+    if array.dtype.kind == "f" and not ((array == np.floor(array)) & (abs(array) < 2**53)).all():
+        return None
+    return array.astype(np.int64, copy=False) if array.dtype.kind in "biuf" else None
+
+
 def offsets_of(counts: NDArray[Any]) -> Ints:
     """Where each row of a flat array starts, given the rows' lengths, and where the last ends."""
     offsets = np.zeros(len(counts) + 1, np.int32)

@@ -13,7 +13,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     It has the same suffix as ``path``, so libraries that pick a format by suffix still can.
     """
-    given = Path(path).expanduser()
+    given = Path(os.path.expanduser(path))  # unlike Path's, this leaves ~x.csv as it is
     if given.is_char_device() or given.is_fifo():  # a stream can be written, but not replaced
         yield given
         return

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from pe_gym.adapters import as_model
 from pe_gym.cli import options
 from pe_gym.cli.inputs import open_source
-from pe_gym.files.models.loading import model_json, save_model
+from pe_gym.files.models.json_format import model_json, save_model
 
 
 def export(

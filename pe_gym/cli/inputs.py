@@ -3,6 +3,8 @@
 import inspect
 import os
 import re
+import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import gymnasium as gym
 from pe_gym.adapters import make_env
 from pe_gym.errors import ModelError, PolicyError
 from pe_gym.files.maps import load_map
-from pe_gym.files.models.loading import is_model_file, load_model
+from pe_gym.files.models.loading import format_of, load_model
 from pe_gym.files.python_files import defined_in, python_target, source_in
 from pe_gym.model import Model
 from pe_gym.policy import greedy
@@ -42,17 +44,18 @@ def _opened(source: str, arguments: dict[str, Any]) -> gym.Env[Any, Any] | Model
     path = Path(source)
     if not path.is_file() and not _FILE_NAME.search(source):
         return make_env(source, **arguments)
-    if path.suffix.lower() in (".npy", ".npz", ".pkl", ".pickle"):
+    if path.suffix.lower() in (".npy", ".pkl", ".pickle"):
         raise ModelError(f"{source} is not an env; name the env first, and add --policy {source}")
-    if not is_model_file(path):
+    if format_of(path) == "map":
         return load_map(path, **arguments)
+    model = load_model(path, first_axis=arguments.pop("first_axis", None))
     if unknown := arguments.keys() - {"start", "max_episode_steps"}:
         raise ModelError(
             f"--env-arg {min(unknown)} does not apply to a model file, "
-            "which takes only start and max_episode_steps"
+            "which takes only start, max_episode_steps and first_axis"
         )
     details = {name.replace("max_episode_steps", "time_limit"): v for name, v in arguments.items()}
-    return load_model(path).replace(**details)
+    return model.replace(**details)
 
 
 def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float = 0.0) -> Any:
@@ -79,7 +82,11 @@ def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float
             f"--policy is {policy[:80]!r}, and there is no such file; give a file, uniform, "
             f"optimal, an action or a list of them: {model.interface.describe_actions()}"
         )
-    return policies.load_policy(policy, model, q_table=q_table, epsilon=epsilon)
+    with warnings.catch_warnings(record=True) as remarks:
+        loaded = policies.load_policy(policy, model, q_table=q_table, epsilon=epsilon)
+    for remark in remarks:
+        print(f"Note: {remark.message}", file=sys.stderr)
+    return loaded
 
 
 def _env_argument(text: str) -> tuple[str, Any]:

@@ -9,7 +9,7 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="An env id, a map (.txt), a model (.json) or a Python file (FILE.py[:NAME]).",
+        help="An env id, a map, a model (.json, .csv, .npz) or a Python file (FILE.py[:NAME]).",
     ),
 ]
 EnvArgs = Annotated[
@@ -37,7 +37,7 @@ Epsilon = Annotated[
 ]
 Gamma = Annotated[float, Option("--gamma", help="The discount, from 0 to 1.")]
 Tolerance = Annotated[
-    float, Option("--tol", help="The error allowed, as a share of the largest value or reward.")
+    float, Option("--tol", help="The error allowed, as a share of what each state can reach.")
 ]
 Horizon = Annotated[int | None, Option("--horizon", help="Count only this many steps.")]
 Seed = Annotated[int | None, Option("--seed", help="Makes the run repeatable.")]

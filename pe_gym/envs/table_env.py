@@ -1,6 +1,6 @@
 """The base class that turns a table into a Gymnasium env."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pe_gym.errors import ModelError, PolicyError
 from pe_gym.model import Layout, Model, native_observation
+from pe_gym.model.spaces import Listed
 from pe_gym.model.tables import Table
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -50,16 +51,17 @@ class TableEnv(gym.Env[Any, Any]):
             "start": start,
             "layout": layout if isinstance(layout, Layout | None) else Layout.grid(layout),
             "action_names": None if action_names is None else tuple(action_names),
-            "observation_space": _observation_space(model),
+            "observation_space": model.observation_space or _space_of(model.distinct_observations),
         }
         self.model = model.replace(**{k: v for k, v in details.items() if v is not None})
         if self.model.start is None:
             raise ModelError("an env needs a start; give a state or a distribution with start=...")
         self.observation_space = details["observation_space"]
-        self.action_space = spaces.Discrete(model.n_actions, start=model.first_action)
+        self.action_space = model.action_space or _space_of(model.actions)
         self.render_mode = render_mode
         self.s: int | None = None
         self._starts = np.flatnonzero(self.model.start)
+        self._steps = 0
         self._window: Any = None
 
     @property
@@ -88,17 +90,19 @@ class TableEnv(gym.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
+        self._steps = 0
         drawn = categorical_sample(self.initial_state_distrib[self._starts], self.np_random)
         return self._enter(int(self._starts[drawn]))
 
     @_follows_model
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        n_actions, offsets, chances, successors, rewards, done = self.model.outcomes
+        n_actions, offsets, chances, successors, _, done = self.model.outcomes
         row = self._state() * n_actions + self._nearest_offered(action)
         first, last = offsets[row], offsets[row + 1]
         entry = first + categorical_sample(chances[first:last], self.np_random)
+        reward, truncated = self._paid(entry)
         observation, info = self._enter(int(successors[entry]))
-        return observation, float(rewards[entry]), bool(done[entry]), False, info
+        return observation, reward, bool(done[entry]), truncated, info
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -120,18 +124,27 @@ class TableEnv(gym.Env[Any, Any]):
             self._window.close()
             self._window = None
 
+    def _paid(self, entry: int) -> tuple[float, bool]:
+        """An outcome's reward, and whether the model's clock has run out."""
+        model = self.model
+        reward = float(model.rewards_at(self._steps)[entry])
+        if model.reward_variances is not None and model.reward_variances[entry]:
+            reward += float(self.np_random.normal(0, np.sqrt(model.reward_variances[entry])))
+        if model.clock is None:
+            return reward, False
+        self._steps += 1
+        return reward, self._steps == model.time_limit
+
     def _state(self) -> int:
         if self.s is None:
             raise gym.error.ResetNeeded("call reset() before step() or render()")
         return self.s
 
     def _nearest_offered(self, action: Any) -> int:
-        first, n_actions = self.model.first_action, self.model.n_actions
-        if action not in range(first, first + n_actions):
-            raise PolicyError(
-                f"the action is {action!r}; actions are {first} to {first + n_actions - 1}"
-            )
-        wanted, offers = int(action) - first, self.model.available[self._state()]
+        interface = self.model.interface
+        if (wanted := interface.actions.find(action)) is None:
+            raise PolicyError(f"the action is {action!r}; {interface.describe_actions()}")
+        offers = interface.available[self._state()]
         if offers[wanted]:
             return wanted
         offered = np.flatnonzero(offers)
@@ -147,20 +160,12 @@ class TableEnv(gym.Env[Any, Any]):
     def _as_text(self) -> str:
         layout, state = self.model.layout, self._state()
         if layout is not None:
-            here = layout.cells == self.model.observation_index[state]
+            here = layout.cells == self.model.interface.index[state]
             for panel in np.flatnonzero(here.any(axis=(1, 2))):
                 letters = np.where(here[panel], "@", layout.tiles[panel])
                 return "".join("".join(row) + "\n" for row in letters)
         return f"observation {self.model.observations[state]}\n"
 
 
-def _observation_space(model: Model) -> spaces.Space[Any]:
-    if model.observation_space is not None:
-        return model.observation_space
-    seen = model.distinct_observations
-    if not isinstance(seen, range):
-        raise ModelError(
-            "the model's observations are not its state numbers; "
-            "give their space with model.replace(observation_space=...)"
-        )
-    return spaces.Discrete(len(seen), start=seen.start)
+def _space_of(keys: Sequence[Hashable]) -> spaces.Space[Any]:
+    return spaces.Discrete(len(keys), start=keys.start) if isinstance(keys, range) else Listed(keys)

@@ -1,7 +1,5 @@
 """Lake and grid maps from text files."""
 
-import re
-from collections import Counter
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +7,7 @@ import numpy as np
 
 from pe_gym.adapters import make_env
 from pe_gym.errors import ModelError
+from pe_gym.files.map_text import LETTERS, map_lines
 from pe_gym.files.reading import FilePath, check_lines, decoded, read_bytes, reading
 from pe_gym.limits import MAX_STATES
 
@@ -17,8 +16,6 @@ MAX_LAKE_CELLS = 1_500_000
 MAX_MAP_BYTES = 2 * MAX_STATES
 
 _LAKE_LETTERS = "SFHG"
-_COMMENT = re.compile(r"#+ .*[^\W\d]{2}")  # a spaced row has single letters, and a title words
-_SEPARATOR = re.compile(r"""[\s,;"'\[\]]""")
 
 
 def load_map(path: FilePath, /, **arguments: Any) -> gym.Env[Any, Any]:
@@ -30,12 +27,10 @@ def load_map(path: FilePath, /, **arguments: Any) -> gym.Env[Any, Any]:
     from pe_gym.envs.text_maps import read_map
 
     with reading(path, ModelError) as file:
-        text = check_lines(decoded(read_bytes(file, MAX_MAP_BYTES)))
-        lines = [_cleaned(line) for line in text.splitlines()]
-        _check_widths(lines)
+        lines = map_lines(check_lines(decoded(read_bytes(file, MAX_MAP_BYTES))))
         if not any("=" in line for line in lines):  # only settings give small letters a meaning
             capitals = [line.upper() for line in lines]
-            lines = capitals if set("".join(capitals)) <= {*_LAKE_LETTERS, *"C#."} else lines
+            lines = capitals if set("".join(capitals)) <= set(LETTERS) else lines
         tiles, settings = read_map(lines)
         settings |= arguments
         if "desc" in settings:
@@ -51,23 +46,3 @@ def load_map(path: FilePath, /, **arguments: Any) -> gym.Env[Any, Any]:
             raise ValueError("the lake has no start; add an S")
         rows = [line for line in lines if line and "=" not in line]
         return make_env("FrozenLake-v1", desc=rows, **settings)
-
-
-def _cleaned(line: str) -> str:
-    """Cells may be spaced out, or pasted from a spreadsheet or from Python."""
-    line = line.replace("\xa0", " ").strip()
-    if _COMMENT.match(line):
-        return ""
-    return line if "=" in line else _SEPARATOR.sub("", line)
-
-
-def _check_widths(lines: list[str]) -> None:
-    widths = {number: len(line) for number, line in enumerate(lines, 1) if line and "=" not in line}
-    # On a tie the later rows count, since a title stands at the top.
-    usual = Counter(reversed(widths.values())).most_common(1)[0][0] if widths else 0
-    for number, width in widths.items():
-        if width != usual:
-            raise ValueError(
-                f"line {number}: {lines[number - 1][:40]!r} has {width} cells and other rows have "
-                f"{usual}; make the rows the same length, and start a title with '# '"
-            )

@@ -1,5 +1,7 @@
 """``load_policy``: from a file to the sheet, lists, dicts or arrays that it holds."""
 
+import re
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,13 +19,15 @@ from pe_gym.files.reading import (
 )
 from pe_gym.files.safe_pickles import NPY_MAGIC, load_npy, load_pickle
 from pe_gym.limits import MAX_FILE_BYTES
-from pe_gym.model import Interface
+from pe_gym.model import Interface, Model
 from pe_gym.policy.forms import written_policy
 from pe_gym.policy.written.words import action_in, with_names_marked
 from pe_gym.sheets import read_sheet
 
 MAX_PARSED_BYTES = MAX_FILE_BYTES // 8
 """Text and pickles become Python objects, which take many times the file's size."""
+
+_ENV_ID = r".+-v\d+"
 
 
 def load_policy(
@@ -35,9 +39,30 @@ def load_policy(
     against it, and errors give the line. ``q_table`` says that the numbers are action values: the
     policy is then ``greedy(q, epsilon=epsilon)``. A pickle never runs code.
     """
-    interface = None if source is None else as_model(source).interface
+    model = None if source is None else as_model(source)
+    interface = None if model is None else model.interface
     with reading(path, PolicyError) as file:
-        return written_policy(_contents(file, interface), interface, q_table, epsilon)
+        contents = _contents(file, interface)
+        if model is not None and (other := _other_env(contents, model)):
+            warnings.warn(f"{path} was trained on {other}", stacklevel=2)
+        return written_policy(contents, interface, q_table, epsilon)
+
+
+def _other_env(contents: Any, model: Model) -> str | None:
+    """The Hugging Face course's pickle says which env its table belongs to."""
+    if not isinstance(contents, dict) or "qtable" not in contents:
+        return None
+    trained, given = str(contents.get("env_id") or ""), model.name or ""
+    if re.fullmatch(_ENV_ID, given) and not trained.startswith(re.split(r"8x8|-v", given)[0]):
+        return f"{trained}, but the env given is {given}" if trained else None
+    slippery = contents.get("slippery", contents.get("is_slippery"))
+    slips = len(model.outcomes.done) > model.available.sum()
+    if isinstance(slippery, bool) and given.startswith("FrozenLake") and slippery != slips:
+        return (
+            f"a lake with is_slippery={slippery}, but the env given has is_slippery={slips}; "
+            f"to score it as trained, make the env with is_slippery={slippery}"
+        )
+    return None
 
 
 def typed_policy(text: str, interface: Interface) -> Any:

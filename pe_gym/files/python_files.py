@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from pe_gym.adapters import as_gymnasium, is_env, make_env
 from pe_gym.errors import ModelError
 from pe_gym.model import Model
 
@@ -68,8 +69,6 @@ def source_in(path: Path, name: str | None, arguments: dict[str, Any]) -> gym.En
     registered = [env_id for env_id in gym.registry if env_id not in known]
     name = name or _only_source(module, path, registered)
     if name in gym.registry:
-        from pe_gym.adapters import make_env
-
         return make_env(name, **arguments)
     found = _named(module, path, name)
     limit = arguments.pop("max_episode_steps", None)
@@ -77,8 +76,9 @@ def source_in(path: Path, name: str | None, arguments: dict[str, Any]) -> gym.En
         found = _called(found, f"{path}:{name}", arguments)
     elif arguments:
         raise ModelError(f"{path}:{name} is not a class or function, so it takes no arguments")
-    if isinstance(found, gym.Env):
-        return found if limit is None else _limited(found, limit)
+    if is_env(found):
+        env: gym.Env[Any, Any] = as_gymnasium(found)
+        return env if limit is None else _limited(env, limit)
     model = found if isinstance(found, Model) else Model(found).replace(name=path.name)
     return model if limit is None else model.replace(time_limit=limit)
 
@@ -103,9 +103,10 @@ def _only_source(module: ModuleType, path: Path, registered: list[str]) -> str:
         name
         for name, value in _own_definitions(module).items()
         if isinstance(value, type)
-        and issubclass(value, gym.Env)
-        and not issubclass(value, gym.Wrapper)
+        and all(hasattr(value, method) for method in ("reset", "step"))
+        and not any(base.__name__.endswith("Wrapper") for base in value.__mro__)
     ]
+    classes = [name for name in classes if hasattr(getattr(module, name), "unwrapped")] or classes
     # A ready env or a registration can add wrappers and a time limit, so these come first.
     usual = [name for name in _USUAL_NAMES if hasattr(module, name)][:1]
     names = usual or registered or classes or ["P"] * hasattr(module, "P")

@@ -20,7 +20,7 @@ MAX_LINES = 5_000_000
 def reading(path: FilePath, fault: type[ModelError | PolicyError]) -> Iterator[Path]:
     """Reports whatever is wrong with the file as ``fault``, with the file's name in front."""
     try:
-        yield Path(path).expanduser()
+        yield Path(os.path.expanduser(path))
     except ValueError as error:
         place = f"{path}," if str(error).startswith("line ") else f"{path}:"
         raise fault(f"{place} {error}") from error

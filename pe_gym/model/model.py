@@ -1,15 +1,14 @@
 """The model that every adapter produces and every solver reads."""
 
-import reprlib
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from pe_gym.arrays import Floats, Ints, Mask, read_only, reduce_rows
+from pe_gym.arrays import Floats, Ints, Mask, read_only, reduce_rows, whole_numbers
 from pe_gym.errors import ModelError
 from pe_gym.limits import check_size
 from pe_gym.model import tables
@@ -18,13 +17,20 @@ from pe_gym.model.interface import Interface
 from pe_gym.model.layout import Layout
 from pe_gym.model.numbering import Numbering
 from pe_gym.model.observations import observation_keys
-from pe_gym.model.outcomes import SUM_TOLERANCE, Outcomes, absorbing, grouped, sealed, validated
+from pe_gym.model.outcomes import Outcomes, absorbing, grouped, sealed, validated
 from pe_gym.model.poses import Poses
 from pe_gym.model.reachability import reachable
+from pe_gym.model.readers.forms import read_model
+from pe_gym.model.readers.reading import Reading
+from pe_gym.model.starts import start_distribution
 
 
 class Model:
-    """A validated finite MDP, from a table ``P[s][a] = [(p, s', r, done)]``. It never changes."""
+    """A validated finite MDP, which never changes.
+
+    ``P`` is a table ``P[s][a] = [(p, s', r, done)]``, a data frame that lists transitions, or
+    QuantEcon's ``DiscreteDP``.
+    """
 
     outcomes: Outcomes
     expected_rewards: Floats
@@ -37,6 +43,8 @@ class Model:
     observations: Sequence[Hashable]
     """What the player sees in each state, as keys (see ``observation_key``)."""
     observation_space: spaces.Space[Any] | None = None
+    states_have_names: bool = False
+    """Whether ``observations`` are the names that a table gave its states."""
     start: Floats | None = None
     time_limit: int | None = None
     reward_threshold: float | None = None
@@ -57,22 +65,38 @@ class Model:
     """For each outcome, the variance of continuous noise around its reward."""
 
     def __init__(self, P: Any, *, start: Any = None) -> None:
-        self._adopt(P if isinstance(P, Outcomes) else tables.read_table(P))
-        self.observations, self.actions = range(self.n_states), range(self.n_actions)
-        self.start = _start_distribution(start, self.n_states)
+        outcomes, names, self.notes = P if isinstance(P, Reading) else read_model(P)
+        self._adopt(outcomes)
+        self.observations = names.states or range(self.n_states)
+        self.actions = names.actions or range(self.n_actions)
+        self.states_have_names = names.states is not None
+        if all(isinstance(action, str) for action in self.actions):
+            self.action_names = tuple(map(str, self.actions))
+        self._set_start(start)
 
     @classmethod
     def from_arrays(
-        cls, transitions: Any, rewards: Any, *, terminal: Any = None, start: Any = None
+        cls,
+        transitions: Any,
+        rewards: Any,
+        *,
+        terminal: Any = None,
+        start: Any = None,
+        first_axis: Literal["state", "action"] | None = None,
+        s_indices: ArrayLike | None = None,
+        a_indices: ArrayLike | None = None,
     ) -> Self:
-        """From dense ``(S, A, S)``, sparse ``(S*A, S)`` or a list of ``A`` matrices ``(S, S)``.
+        """From dense ``(S, A, S)`` or ``(A, S, S)``, sparse ``(S*A, S)``, or ``A`` matrices.
 
-        ``rewards`` is ``(S, A)``, where ``-inf`` marks an action that is not offered, or is per
-        transition. Entering a state of the boolean mask ``terminal`` ends the episode.
+        ``rewards`` is ``(S, A)``, where ``-inf`` marks an action that is not offered; ``(S,)``; or
+        per transition. Entering a ``terminal`` state ends the episode. ``first_axis`` is needed
+        where there are as many actions as states. With ``s_indices`` and ``a_indices``, both
+        arrays have a row for each of those pairs, as in QuantEcon.
         """
-        from pe_gym.model.matrices import read_arrays
+        from pe_gym.model.readers.matrices import read_arrays
 
-        return cls(read_arrays(transitions, rewards, terminal), start=start)
+        arrays = read_arrays(transitions, rewards, terminal, first_axis, s_indices, a_indices)
+        return cls(arrays, start=start)
 
     @classmethod
     def from_outcomes(
@@ -89,12 +113,16 @@ class Model:
     ) -> Self:
         """From ``(S, A)`` and one entry per outcome, in any order. The columns broadcast."""
         columns = np.broadcast_arrays(states, actions, probabilities, successors, rewards, done)
-        check_size(*shape, columns[0].size)
+        check_size(1, 1, columns[0].size)
         s, a, p, targets, r, ends = (column.flatten() for column in columns)
         try:
-            rows = np.ravel_multi_index((s, a), shape)
+            sizes: Any = whole_numbers(shape)
+            shape = int(sizes[0]), int(sizes[1])
+            pairs: Any = whole_numbers(s), whole_numbers(a)
+            rows = np.ravel_multi_index(pairs, shape)
         except (TypeError, ValueError) as error:
             raise ModelError(f"states and actions must be whole numbers below {shape}") from error
+        check_size(*shape)
         p, r = p.astype(np.float64, copy=False), r.astype(np.float64, copy=False)
         return cls(validated(grouped(*shape, rows, p, targets, r, ends)), start=start)
 
@@ -105,8 +133,8 @@ class Model:
             details["actions"] = range(first, first + self.n_actions)
         if unknown := details.keys() - set(_DETAILS):
             raise TypeError(f"{min(unknown)!r} is not one of a model's details: {_DETAILS}")
-        if "start" in details:
-            details["start"] = _start_distribution(details["start"], self.n_states)
+        if "observations" in details:
+            details.setdefault("states_have_names", False)
         for name in details.keys() & {"observations", "actions"}:
             if not isinstance(details[name], range):
                 details[name] = observation_keys(details[name])
@@ -121,6 +149,19 @@ class Model:
         twin._check_details()
         if twin.clock is not None and details.keys() & {"clock", "time_limit"}:
             twin.clock = checked_clock(twin.clock, twin.outcomes, twin.time_limit)
+        if "start" in details:
+            twin._set_start(details["start"])
+        return twin
+
+    def with_rewards(self, rewards: Any, *, first_axis: str | None = None) -> Self:
+        """The same dynamics with other rewards: ``(S,)``, ``(S, A)``, or for each transition.
+
+        Terminal states go on paying nothing.
+        """
+        from pe_gym.model.readers.matrices import replaced_rewards
+
+        twin = self.replace(clock=None, reward_variances=None, reward_threshold=None)
+        twin._adopt(replaced_rewards(self.interface, self.outcomes, rewards, first_axis))
         return twin
 
     def with_terminal(self, states: Mask) -> Self:
@@ -261,6 +302,13 @@ class Model:
     def _table(self) -> tables.Table:
         return tables.write_table(self.outcomes)
 
+    def _set_start(self, start: Any) -> None:
+        self.start = None
+        if start is not None:
+            named = self.states_have_names
+            self.start = start_distribution(start, self.interface, numbers_are_names=named)
+            del self.interface  # it was made without the start
+
     def _with_clock(self, paid: Floats) -> Floats:
         assert self.clock is not None
         rewards = self.outcomes.rewards.copy()
@@ -313,6 +361,7 @@ _TRANSITIONS = ("outcomes", "expected_rewards", "reward_magnitudes", "largest_re
 _DETAILS = (
     "observations",
     "observation_space",
+    "states_have_names",
     "start",
     "time_limit",
     "reward_threshold",
@@ -337,28 +386,3 @@ def _products(probabilities: Floats, rewards: Floats) -> Floats:
     except FloatingPointError:
         paid: Floats = np.sign(rewards) * np.maximum(np.abs(probabilities * rewards), 2.0**-1060)
         return paid
-
-
-def _start_distribution(start: Any, n_states: int) -> Floats | None:
-    if start is None:
-        return None
-    problem = ModelError(
-        f"start is {reprlib.repr(start)}; it must be a state from 0 to {n_states - 1}, "
-        f"or {n_states} probabilities that total 1"
-    )
-    if isinstance(start, int | np.integer):
-        start = {start: 1.0}
-    try:
-        if isinstance(start, Mapping):
-            chances = np.zeros(n_states)
-            chances[np.ravel_multi_index([list(start)], (n_states,))] = list(start.values())
-        else:
-            chances = np.array(start, np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise problem from error
-    if chances.shape != (n_states,) or not ((chances >= 0) & (chances < 2)).all():
-        raise problem
-    total = chances.sum()
-    if abs(total - 1) > SUM_TOLERANCE:
-        raise problem
-    return read_only(chances / total if abs(total - 1) > 1e-14 else chances)

@@ -16,6 +16,7 @@ from pe_gym.arrays import Ints
 from pe_gym.errors import ModelError
 from pe_gym.limits import MAX_JOINT_ACTIONS
 from pe_gym.model.observations import native_observation, observation_in, observation_key
+from pe_gym.model.spaces import Listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +105,8 @@ class Numbering:
 def _members(space: Any) -> Sequence[Hashable]:
     if isinstance(space, spaces.Discrete):
         return range(int(space.start), int(space.start + space.n))
+    if isinstance(space, Listed):
+        return space.keys
     if isinstance(space, spaces.Tuple):
         return _combinations(space, [_members(part) for part in space.spaces])
     if isinstance(space, spaces.Dict):

@@ -1,5 +1,6 @@
 """The outcomes of every state and action as flat arrays, and the rules they must obey."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,20 @@ from pe_gym.arrays import EPSILON, Floats, Ints, Mask, offsets_of, read_only, re
 from pe_gym.errors import ModelError
 
 SUM_TOLERANCE = 1e-6
+
+
+class Names(NamedTuple):
+    """What the user calls the states and the actions, where that is not 0, 1, 2, ..."""
+
+    states: Sequence[Hashable] | None = None
+    actions: Sequence[Hashable] | None = None
+
+    def state(self, number: int) -> str:
+        return repr(self.states[number] if self.states else number)
+
+    def place(self, row: int, n_actions: int) -> str:
+        state, action = divmod(row, n_actions)
+        return f"P[{self.state(state)}][{self.actions[action] if self.actions else action!r}]"
 
 
 class Outcomes(NamedTuple):
@@ -28,11 +43,8 @@ class Outcomes(NamedTuple):
     def n_states(self) -> int:
         return (len(self.offsets) - 1) // self.n_actions
 
-    def place(self, row: int) -> str:
-        return "P[{}][{}]".format(*divmod(row, self.n_actions))
-
-    def place_of_entry(self, entry: int) -> str:
-        return self.place(int(np.searchsorted(self.offsets, entry, side="right")) - 1)
+    def row_of(self, entry: int) -> int:
+        return int(np.searchsorted(self.offsets, entry, side="right")) - 1
 
     def keep(self, entries: Mask) -> "Outcomes":
         if entries.all():
@@ -51,29 +63,36 @@ def grouped(n_states: int, n_actions: int, rows: Ints, *columns: NDArray[Any]) -
     return Outcomes(n_actions, offsets_of(counts), *columns)
 
 
-def validated(raw: Outcomes, offered: Mask | None = None) -> Outcomes:
+def validated(raw: Outcomes, offered: Mask | None = None, names: Names | None = None) -> Outcomes:
     """Checks ``raw``, whose arrays it takes over. ``offered`` rows must total 1 even if empty."""
     if offered is None:
         offered = raw.offsets[:-1] < raw.offsets[1:]
-    p = raw.probabilities
-    _require(raw, p >= 0, p, "has probability", "probabilities must lie between 0 and 1")
+    names, p = names or Names(), raw.probabilities
+
+    def require(good: Mask, column: NDArray[Any], verb: str, rule: str) -> None:
+        if not good.all():
+            entry = int(good.argmin())
+            place = names.place(raw.row_of(entry), raw.n_actions)
+            raise ModelError(f"{place} {verb} {column[entry]:.10g}; {rule}")
+
+    require(p >= 0, p, "has probability", "probabilities must lie between 0 and 1")
     raw = raw.keep(p > 0)
-    _normalise(raw, offered)
+    _normalise(raw, offered, names)
     if not len(raw.probabilities):
         raise ModelError("the table has no outcomes; give P[s][a] = [(p, s', r, done), ...]")
     targets, last = raw.successors, raw.n_states - 1
     known = (targets >= 0) & (targets <= last)
     if targets.dtype.kind == "f":
         known &= targets == np.floor(targets)
-    _require(raw, known, targets, "leads to state", f"states are numbered 0 to {last}")
-    _require(raw, np.isfinite(raw.rewards), raw.rewards, "pays", "rewards must be finite")
+    require(known, targets, "leads to state", f"states are numbered 0 to {last}")
+    require(np.isfinite(raw.rewards), raw.rewards, "pays", "rewards must be finite")
     if raw.done.dtype != bool:
         flags = (raw.done == 0) | (raw.done == 1)
-        _require(raw, flags, raw.done, "has done =", "entries are (p, s', r, True or False)")
+        require(flags, raw.done, "has done =", "entries are (p, s', r, True or False)")
     checked = raw._replace(
         successors=targets.astype(np.int32, copy=False), done=raw.done.astype(bool, copy=False)
     )
-    return sealed(_close_dead_ends(checked))
+    return sealed(_close_dead_ends(checked, names))
 
 
 def absorbing(outcomes: Outcomes, states: Mask) -> Outcomes:
@@ -104,13 +123,7 @@ def terminal_states(outcomes: Outcomes) -> Mask:
     return idle
 
 
-def _require(raw: Outcomes, good: Mask, column: NDArray[Any], verb: str, rule: str) -> None:
-    if not good.all():
-        entry = int(good.argmin())
-        raise ModelError(f"{raw.place_of_entry(entry)} {verb} {column[entry]:.10g}; {rule}")
-
-
-def _normalise(raw: Outcomes, offered: Mask) -> None:
+def _normalise(raw: Outcomes, offered: Mask, names: Names) -> None:
     with np.errstate(over="ignore"):
         totals = reduce_rows(np.add, raw.probabilities, raw.offsets)
     totals[~offered] = 1
@@ -119,7 +132,8 @@ def _normalise(raw: Outcomes, offered: Mask) -> None:
         row = int((miss > SUM_TOLERANCE).argmax())
         advice = " (leave out an action that the state does not offer)" * int(totals[row] == 0)
         raise ModelError(
-            f"{raw.place(row)} sums to {totals[row]:.10g}; its probabilities must total 1{advice}"
+            f"{names.place(row, raw.n_actions)} sums to {totals[row]:.10g}; "
+            f"its probabilities must total 1{advice}"
         )
     # Rows that miss only by the rounding of their own sum stay as written, so that a table
     # survives any number of round trips unchanged.
@@ -129,15 +143,14 @@ def _normalise(raw: Outcomes, offered: Mask) -> None:
         raw.probabilities[np.repeat(off, counts)] /= np.repeat(totals[off], counts[off])
 
 
-def _close_dead_ends(outcomes: Outcomes) -> Outcomes:
+def _close_dead_ends(outcomes: Outcomes, names: Names) -> Outcomes:
     dead: Mask = np.diff(outcomes.offsets[:: outcomes.n_actions]) == 0
-    if dead.any():
-        _require(
-            outcomes,
-            outcomes.done | ~dead[outcomes.successors],
-            outcomes.successors,
-            "goes on to state",
-            "that state offers no action, so give it one or mark this outcome done",
+    if dead.any() and (entering := dead[outcomes.successors] & ~outcomes.done).any():
+        entry = int(entering.argmax())
+        raise ModelError(
+            f"{names.place(outcomes.row_of(entry), outcomes.n_actions)} goes on to state "
+            f"{names.state(int(outcomes.successors[entry]))}; that state offers no action, so give "
+            "it one or mark this outcome done"
         )
     return absorbing(outcomes, dead)
 

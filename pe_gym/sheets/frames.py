@@ -1,4 +1,4 @@
-"""pandas objects, which are recognised without importing pandas."""
+"""Data frames and lists of dicts as sheets. pandas is recognised without being imported."""
 
 import sys
 from typing import Any
@@ -28,3 +28,12 @@ def sheet_of_frame(frame: Any) -> tuple[list[str], Sheet]:
     if not rows or frame.columns.empty:
         raise ValueError("the data frame is empty")
     return header, Sheet(rows, list(range(len(rows))), ";", "row")
+
+
+def sheet_of_records(records: Any) -> tuple[list[str], Sheet]:
+    """``[{"state": 0, "action": 2}, ...]`` is a table, with a row for each record."""
+    names = list(dict.fromkeys(name for record in records for name in record))
+    if len(names) * len(records) > 10 * sum(map(len, records)):
+        raise ValueError("the records have different fields; give each the same ones")
+    rows = [[str(record.get(name, "")).strip() for name in names] for record in records]
+    return list(map(str, names)), Sheet(rows, list(range(len(rows))), ";", "entry")

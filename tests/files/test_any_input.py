@@ -76,3 +76,52 @@ def test_any_value_in_a_model_field(path, field, value):
     path.write_text(json.dumps(SAMPLE | {field: value}))
     with suppress(pe.ModelError):
         assert "error bound" in str(pe.evaluate(pe.load_model(path), "uniform", gamma=0.5))
+
+
+@st.composite
+def saved_tables(draw):
+    """A policy for the corridor, and its text as some person or program would write it."""
+    right = draw(st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=4, max_size=4))
+    between = draw(st.sampled_from([",", ";", "\t", " | "]))
+    mark = "," if between == ";" and draw(st.booleans()) else "."
+    cells = {
+        "state": list(map(str, range(4))),
+        "left": [f"{1 - p:.2f}".replace(".", mark) for p in right],
+        "right": [f"{p:.2f}".replace(".", mark) for p in right],
+    }
+    names, order = draw(st.permutations(list(cells))), draw(st.permutations(range(4)))
+    spelled = draw(st.sampled_from([str.lower, str.title, str.upper]))
+    lines = [map(spelled, names), *([cells[name][row] for name in names] for row in order)]
+    text = draw(st.sampled_from(["\n", "\r\n"])).join(map(between.join, lines))
+    return right, draw(st.sampled_from(["", "\ufeff", "My policy\n\n"])) + text
+
+
+@pytest.mark.parametrize("source", [CORRIDOR, None])
+@given(saved_tables())
+def test_a_valid_policy_is_never_refused(path, source, saved):
+    right, text = saved
+    path.write_bytes(text.encode())
+    read = pe.as_policy(pe.load_policy(path, source), CORRIDOR).probabilities
+    assert read[:3, 1].tolist() == right[:3]
+
+
+@given(
+    st.lists(st.text("FHG", min_size=3, max_size=3), min_size=1, max_size=3),
+    st.sampled_from(["", " ", ",", ";"]),
+    st.sampled_from(["\n".join, "\r\n".join, repr, json.dumps]),
+)
+def test_a_valid_map_is_never_refused(path, rows, between, joined):
+    rows = ["SFG", *rows]
+    path.write_bytes(joined([between.join(row) for row in rows]).encode())
+    assert list(map("".join, pe.load_model(path).layout.tiles[0])) == rows
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.floats(-9, 9), st.booleans()), min_size=3, max_size=3)
+)
+def test_a_valid_model_is_never_refused(path, moves):
+    table = {s: {0: [(1.0, *move)]} for s, move in enumerate(moves)}
+    rows = "".join(f"{s},{to},{reward},{done}\n" for s, (to, reward, done) in enumerate(moves))
+    for text in (json.dumps(table), "state,next_state,reward,done\n" + rows):
+        path.write_text(text)
+        assert table == pe.load_model(path).P

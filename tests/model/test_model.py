@@ -63,7 +63,8 @@ def test_a_state_with_no_actions_is_terminal():
         ([[[(1.0, 0, 0, 7)]]], "has done = 7"),
         ([[[(1.0, 0, 0)]]], r"P\[0\]\[0\] is .*\(p, s', r, done\)"),
         ([[(1.0, 0, 0, True)]], r"P\[0\]\[0\] is"),
-        ({0: {"left": END}}, "has the action 'left'"),
+        ({"cool": {"slow": [(0.9, "cool", 0, True)]}}, r"P\['cool'\]\['slow'\] sums to 0.9"),
+        ({"cool": {"slow": [(1.0, "Cool", 0, False)]}}, "goes on to state 'Cool'"),
         ({1: {0: END}}, "P has the key 1"),
         ({0: {0: [(1.0, 1, 0, False)]}, 1: {}}, "offers no action"),
         ({0: {10**12: END}}, "the limit is"),
@@ -108,9 +109,9 @@ def test_minus_infinity_marks_an_action_that_is_not_offered():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"transitions": np.ones((3, 2, 2)) / 2}, r"pass list\(array\)"),
-        ({"transitions": np.zeros((2, 3, 2))}, r"P\[0\]\[0\] sums to 0"),
-        ({"rewards": np.zeros((3, 2))}, r"must be \(2, 3\)"),
+        ({"transitions": np.ones((3, 3, 2)) / 2}, r"has shape \(3, 3, 2\)"),
+        ({"transitions": np.zeros((2, 3, 2))}, "every row of transitions is zero"),
+        ({"rewards": np.zeros((3, 3))}, r"must be \(2, 3\)"),
         ({"terminal": [0, 1]}, "2 booleans"),
     ],
 )

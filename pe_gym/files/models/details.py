@@ -10,21 +10,32 @@ import numpy as np
 from gymnasium import spaces
 
 from pe_gym.errors import ModelError
-from pe_gym.files import strict_json
 from pe_gym.files.models.spaces import space_fields, space_from
-from pe_gym.model import Layout, Model, native_observation, observation_key
+from pe_gym.model import Clock, Layout, Model, Poses, native_observation, observation_key
+from pe_gym.results import strict_json
 
 
 def detail_fields(model: Model) -> dict[str, Any]:
     start, layout = model.start, model.layout
-    fields = {name: getattr(model, name) for name in _READERS}
+    fields: dict[str, Any] = {name: getattr(model, name, None) for name in _READERS}
+    if isinstance(model.actions, range):
+        fields["first_action"], fields["actions"] = model.actions.start, None
+    fields["action_space"] = space_fields(model.action_space)
+    fields["states_have_names"] = model.states_have_names or None
+    fields["clock"] = model.clock and model.clock._asdict()
     fields["start"] = None if start is None else {s: start[s] for s in np.flatnonzero(start)}
     fields["observations"] = _observation_fields(model)
     fields["observation_space"] = space_fields(model.observation_space)
     if layout is not None:
         fields["layout"] = {f.name: getattr(layout, f.name) for f in dataclasses.fields(layout)}
         fields["layout"]["tiles"] = [list(map("".join, panel)) for panel in layout.tiles.tolist()]
-    return {name: value for name, value in fields.items() if value not in (None, ())}
+    return {
+        name: value for name, value in fields.items() if value is not None and not _is_empty(value)
+    }
+
+
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, tuple) and not value
 
 
 def with_details(model: Model, fields: dict[str, Any]) -> Model:
@@ -43,7 +54,13 @@ def with_details(model: Model, fields: dict[str, Any]) -> Model:
             raise ValueError(f"{name} is {reprlib.repr(value)}; it must be {form}") from error
     if isinstance(first := details.get("observations"), int):
         details["observations"] = range(first, first + model.n_states)
-    model = model.replace(**details)
+    if (first := details.pop("first_action", 0)) and "actions" not in details:
+        details["actions"] = range(first, first + model.n_actions)
+    # A start counts states by their place in P, unless P itself is keyed by name.
+    start, named = details.pop("start", None), model.states_have_names
+    if isinstance(start, dict) and not named:
+        start = {int(state) if state.isdecimal() else state: p for state, p in start.items()}
+    model = model.replace(start=start).replace(**details)
     _check_agreement(model)
     return model
 
@@ -67,9 +84,9 @@ def _observation_fields(model: Model) -> Any:
 def _check_agreement(model: Model) -> None:
     space = model.observation_space
     if isinstance(space, spaces.Discrete):
-        if not model.states_are_observations:
+        if not model.interface.states_are_observations:
             for observation in set(model.observations):
-                model.position_of(observation)
+                model.interface.position_of(observation)
     elif space is not None:
         try:
             fits = all(native_observation(key, space) in space for key in set(model.observations))
@@ -99,8 +116,8 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 def _start(value: Any) -> Any:
     if isinstance(value, dict):
-        return {int(state): float(chance) for state, chance in value.items()}
-    return _only(int, list)(value)
+        return {state: float(chance) for state, chance in value.items()}
+    return _only(int, str, list)(value)
 
 
 def _observations(value: Any) -> Any:
@@ -122,15 +139,35 @@ def _layout(value: Any) -> Layout:
     return layout
 
 
+def _array(kind: type) -> Callable[[Any], Any]:
+    return lambda value: np.array(_list(value), kind)
+
+
+def _clock(value: Any) -> Clock:
+    return Clock(_array(np.int64)(value["entries"]), _array(np.float64)(value["rewards"]))
+
+
+def _poses(value: Any) -> Poses:
+    return Poses(**_only(dict)(value) | {"stage_names": _texts(value["stage_names"])})
+
+
+_SPACE = 'as in {"type": "Discrete", "n": 16, "start": 0}'
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "name": (_text, "text"),
     "start": (_start, "a state, or an object from state to probability"),
     "time_limit": (_whole, "a whole number"),
     "reward_threshold": (lambda value: float(_only(int, float, str)(value)), "a number"),
     "first_action": (_whole, "a whole number"),
+    "actions": (_list, "a list with the env's form of each action"),
+    "action_space": (space_from, _SPACE),
+    "action_masks": (_array(bool), "a row of truth values for each state"),
     "action_names": (_texts, "a list of names"),
     "observations": (_observations, "a list with the observation of each state"),
-    "observation_space": (space_from, 'as in {"type": "Discrete", "n": 16, "start": 0}'),
+    "observation_space": (space_from, _SPACE),
+    "states_have_names": (_only(bool), "true or false"),
     "layout": (_layout, "a list of rows of letters, or as save_model writes it"),
+    "poses": (_poses, "as save_model writes it"),
+    "clock": (_clock, "an object with entries, and a row of rewards for each step"),
+    "reward_variances": (_array(np.float64), "a number for each outcome"),
     "notes": (_texts, "a list of sentences"),
 }

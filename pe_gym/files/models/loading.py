@@ -1,138 +1,82 @@
-"""Models as JSON."""
+"""``load_model``: tells which format a file has, and reads it."""
 
-import json
-import reprlib
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
-
-import numpy as np
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
 
 from pe_gym.adapters import as_model
-from pe_gym.arrays import offsets_of, read_only
-from pe_gym.atomic import atomic_path
 from pe_gym.errors import ModelError
-from pe_gym.files import strict_json
+from pe_gym.files.map_text import looks_like_map
 from pe_gym.files.maps import load_map
-from pe_gym.files.models.details import detail_fields, with_details
-from pe_gym.files.reading import FilePath, decoded, parsed_json, read_bytes, reading
-from pe_gym.limits import MAX_FILE_BYTES, check_size
+from pe_gym.files.reading import FilePath, check_lines, decoded, parsed_json, read_bytes, reading
+from pe_gym.limits import MAX_FILE_BYTES
 from pe_gym.model import Model
-from pe_gym.model.tables import entries_between
-from pe_gym.progress import Progress
+from pe_gym.model.readers import transitions
+from pe_gym.sheets import SAMPLE_ROWS, read_sheet
 
-FORMAT, VERSION = "pe-gym-model", 1
-_SPARE_ACTIONS = 10_000
-_STATES_AT_ONCE = 1000
+FORMATS = (
+    "models are read from JSON (as pe-gym export or json.dump(P) writes it), a CSV list of "
+    f"transitions headed {transitions.HEADINGS}, an .npz with the arrays P and R, "
+    "and a map in letters such as S, F, H and G"
+)
 
-
-def save_model(model: Any, path: FilePath) -> None:
-    """Writes a model, or that of an env, as JSON that ``load_model`` reads back exactly."""
-    with atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-        written = 0
-        for text in model_json(as_model(model)):
-            written += file.write(text)
-            if written > MAX_FILE_BYTES:
-                raise ModelError(
-                    f"{path} would pass the limit of {MAX_FILE_BYTES:,} bytes for a model file; "
-                    "keep the code or map that builds this model instead"
-                )
+_OPENING_BYTES = 1 << 16
+_MAX_LIST_BYTES = MAX_FILE_BYTES // 4
 
 
-def model_json(model: Model) -> Iterator[str]:
-    """The file's text in pieces, with a line for each state."""
-    width = model.n_actions
-    fields = {"format": FORMAT, "version": VERSION, "n_actions": width, **detail_fields(model)}
-    header = strict_json.dumps(fields)
-    yield header.removesuffix("\n}") + ',\n  "P": [\n'
-    with Progress("writing", model.n_states) as progress:
-        for first in range(0, model.n_states, _STATES_AT_ONCE):
-            offsets = model.outcomes.offsets[first * width : (first + _STATES_AT_ONCE) * width + 1]
-            # Repeated outcomes stay apart, so that the loaded model rounds in the same way.
-            entries = entries_between(model.outcomes, offsets[0], offsets[-1])
-            bounds = (offsets - offsets[0]).tolist()
-            rows = [entries[start:end] for start, end in pairwise(bounds)]
-            states = (dict(enumerate(rows[i : i + width])) for i in range(0, len(rows), width))
-            offered = ({action: row for action, row in state.items() if row} for state in states)
-            yield ",\n" * bool(first) + ",\n".join(f"    {json.dumps(s)}" for s in offered)
-            progress.update(first)
-    yield "\n  ]\n}\n"
+def load_model(path: FilePath, *, first_axis: Literal["state", "action"] | None = None) -> Model:
+    """The model in a JSON file, a CSV list of transitions, an ``.npz`` file or a map.
 
-
-def load_model(path: FilePath) -> Model:
-    """The model in a file from ``save_model``, in a bare ``json.dump(P)``, or of a map."""
-    if not is_model_file(path):
+    ``first_axis`` is for an ``.npz`` file with as many actions as states.
+    """
+    kind = format_of(path)
+    if kind == "map" and first_axis is None:
         return as_model(load_map(path))
     with reading(path, ModelError) as file:
-        data = parsed_json(decoded(read_bytes(file)))
-        if not isinstance(data, dict) or not data.keys() & {"format", "version", "P"}:
-            return _model(data, None).replace(name=file.name)
-        _check_version(data.pop("format", FORMAT), data.pop("version", VERSION))
-        if "P" not in data:
-            raise ValueError('the field "P" is missing; it holds the table')
-        return with_details(_model(data.pop("P"), data.pop("n_actions", None)), data)
+        if kind == "arrays":
+            from pe_gym.files.models.arrays import model_of_npz
+
+            return model_of_npz(read_bytes(file), first_axis).replace(name=file.name)
+        if first_axis is not None:
+            raise ValueError("first_axis applies only to the arrays of an .npz file")
+        if kind == "json":
+            from pe_gym.files.models.json_format import model_of_json
+
+            return model_of_json(parsed_json(decoded(read_bytes(file))), file.name)
+        sheet = read_sheet(check_lines(decoded(read_bytes(file, _MAX_LIST_BYTES))))
+        return Model(transitions.read_sheet_of_transitions(sheet)).replace(name=file.name)
 
 
-def is_model_file(path: FilePath) -> bool:
-    """Whether a file is JSON, by its name or by how it begins. Any other is taken for a map."""
+def format_of(path: FilePath) -> Literal["json", "arrays", "transitions", "map"]:
+    """By how the file begins, whatever its name."""
     with reading(path, ModelError) as file:
-        if file.suffix.lower() == ".json" or not file.is_file():
-            return True
-        with file.open("rb") as opened:
-            opening = b"".join(opened.read(200).removeprefix(b"\xef\xbb\xbf").split())
-        return opening.startswith((b"{", b"[{", b"[[["))
+        opening = _opening(file)
+        if opening.startswith(b"PK\3\4") and b".npy" in opening[:300]:
+            return "arrays"
+        if opening.startswith((b"PK\3\4", b"\x80", b"\x93NUMPY")):
+            raise ValueError(f"this is a spreadsheet, an archive or a pickle; {FORMATS}")
+        # The last line may be cut short, in the middle of a character.
+        whole = len(opening) < _OPENING_BYTES or b"\n" not in opening
+        text = decoded(opening if whole else opening[: opening.rindex(b"\n")])
+        if "".join(text[:200].split()).startswith(("{", "[{", "[[[")):
+            return "json"
+        if _lists_transitions(text):
+            return "transitions"
+        if looks_like_map(text):
+            return "map"
+        if file.suffix.lower() == ".json":
+            return "json"
+        raise ValueError(f"this is in no format that is read; {FORMATS}")
 
 
-def _check_version(kind: Any, version: Any) -> None:
-    if kind != FORMAT:
-        raise ValueError(f"its format is {reprlib.repr(kind)}; a model file's is {FORMAT!r}")
-    if type(version) not in (int, float):
-        raise ValueError(f"its version is {reprlib.repr(version)}; it must be a number")
-    if version not in range(1, VERSION + 1):
-        raise ValueError(
-            f"its version is {reprlib.repr(version)}, and this release reads up to version "
-            f"{VERSION}; upgrade pe_gym"
-        )
+def _opening(file: Path) -> bytes:
+    if not file.is_file():
+        return read_bytes(file)  # which says why not
+    with file.open("rb") as opened:
+        return opened.read(_OPENING_BYTES)
 
 
-def _model(data: Any, n_actions: Any) -> Model:
-    """JSON turns the numbers that key a table into strings."""
-    table = _numbered(data, "P")
-    if not isinstance(table, dict | list):
-        return Model(table)
-    states = table if isinstance(table, dict) else dict(enumerate(table))
-    states = {state: _numbered(actions, f"P[{state}]") for state, actions in states.items()}
-    listed = [actions for actions in states.values() if isinstance(actions, dict | list)]
-    last = max(
-        (max(a, default=0) if isinstance(a, dict) else len(a) - 1 for a in listed), default=0
-    )
-    if n_actions is not None and (type(n_actions) is not int or n_actions <= last):
-        raise ValueError(f"n_actions is {reprlib.repr(n_actions)}, but P has the action {last}")
-    # Every action takes memory in every state, offered or not.
-    if (width := n_actions or last + 1) > sum(map(len, listed)) + _SPARE_ACTIONS:
-        raise ValueError(f"P has {width:,} actions, nearly all unused; number them from 0")
-    model = Model(states)
-    return model if width == model.n_actions else _widened(model, width)
-
-
-def _widened(model: Model, n_actions: int) -> Model:
-    """The same model with further actions, which no state offers."""
-    check_size(model.n_states, n_actions)
-    counts = np.diff(model.outcomes.offsets).reshape(model.n_states, -1)
-    offsets = offsets_of(np.pad(counts, ((0, 0), (0, n_actions - model.n_actions))).ravel())
-    return Model(model.outcomes._replace(n_actions=n_actions, offsets=read_only(offsets)))
-
-
-def _numbered(data: Any, place: str) -> Any:
-    if not isinstance(data, dict):
-        return data
-    try:
-        numbered = dict(zip(map(int, data), data.values(), strict=True))
-    except ValueError as error:
-        stray = next(key for key in data if not key.strip().isdecimal() or len(key) > 99)
-        raise ValueError(
-            f"{place} has the key {reprlib.repr(stray)}; states and actions are numbered from 0"
-        ) from error
-    if len(numbered) < len(data):
-        raise ValueError(f"{place} has two keys for the same number; keep one")
-    return numbered
+def _lists_transitions(text: str) -> bool:
+    with suppress(ValueError):
+        return any(map(transitions.is_header, read_sheet(text).rows[:SAMPLE_ROWS]))
+    return False

@@ -6,10 +6,12 @@ import numpy as np
 from gymnasium import spaces
 
 from pe_gym.limits import check_size
+from pe_gym.model.observations import observation_keys
+from pe_gym.model.spaces import Listed
 
 
 def space_fields(space: spaces.Space[Any] | None) -> dict[str, Any] | None:
-    """None for any other kind of space, whose observations are the same with or without it."""
+    """Any other kind of space, such as MiniGrid's mission, gives its members as they are."""
     fields: dict[str, Any]
     match space:
         case spaces.Discrete():
@@ -22,12 +24,13 @@ def space_fields(space: spaces.Space[Any] | None) -> dict[str, Any] | None:
         case spaces.Box():
             return {"type": "Box", "low": space.low, "high": space.high, "dtype": str(space.dtype)}
         case spaces.Tuple():
-            parts = list(map(space_fields, space.spaces))
-            return None if None in parts else {"type": "Tuple", "spaces": parts}
+            return {"type": "Tuple", "spaces": list(map(space_fields, space.spaces))}
         case spaces.Dict():
             named = {name: space_fields(part) for name, part in space.spaces.items()}
-            return None if None in named.values() else {"type": "Dict", "spaces": named}
-    return None
+            return {"type": "Dict", "spaces": named}
+        case Listed():
+            return {"type": "Listed", "keys": space.keys}
+    return None if space is None else {"type": "Listed", "keys": []}
 
 
 def space_from(fields: Any) -> spaces.Space[Any]:
@@ -45,4 +48,6 @@ def space_from(fields: Any) -> spaces.Space[Any]:
             return spaces.Tuple(map(space_from, parts))
         case {"type": "Dict", "spaces": dict(named)}:
             return spaces.Dict([(name, space_from(part)) for name, part in named.items()])
+        case {"type": "Listed", "keys": list(keys)}:
+            return Listed(observation_keys(keys))
     raise ValueError("it describes no space")

@@ -19,7 +19,14 @@ from pe_gym.policy.written.headers import KEY_HEADINGS
 from pe_gym.policy.written.pairs import pair_entries
 from pe_gym.policy.written.tables import headed_entries
 from pe_gym.policy.written.words import has_numbers_for_names
-from pe_gym.sheets import Sheet, heading, is_frame, is_series, number_in, sheet_of_frame
+from pe_gym.sheets import (
+    heading,
+    is_frame,
+    is_series,
+    number_in,
+    sheet_of_frame,
+    sheet_of_records,
+)
 
 _FORMS = "an action, a row of numbers, or an object from action to number"
 
@@ -37,7 +44,7 @@ def data_entries(data: Any, interface: Interface | None, q_table: bool) -> Entri
             f"it holds {reprlib.repr(data)}; a policy is a list, or an object keyed by observation"
         )
     if all(isinstance(item, dict) for item in data) and _names_a_state(data[0]):
-        return _record_entries(data, interface, q_table)
+        return headed_entries(*sheet_of_records(data), interface, q_table)
     may_be_names = not q_table and has_numbers_for_names(interface) and _has_text(data)
     if not (may_be_names or is_series(data[0])) and (array := _as_numbers(data)) is not None:
         return _array_entries(array, interface, q_table)
@@ -233,13 +240,3 @@ def _plain_action(action: Any) -> Any:
 
 def _names_a_state(record: dict[Any, Any]) -> bool:
     return any(heading(str(name)) in KEY_HEADINGS - {"s"} for name in record)
-
-
-def _record_entries(records: Any, interface: Interface | None, q_table: bool) -> Entries:
-    """``[{"state": 0, "action": 2}, ...]`` is a table, with a line for each record."""
-    names = list(dict.fromkeys(name for record in records for name in record))
-    if len(names) * len(records) > 10 * sum(map(len, records)):
-        raise ValueError("the records have different fields; give each the same ones")
-    rows = [[str(record.get(name, "")).strip() for name in names] for record in records]
-    body = Sheet(rows, list(range(len(rows))), ";", "entry")
-    return headed_entries(list(map(str, names)), body, interface, q_table)

@@ -1,0 +1,1 @@
+"""Models as people hold them: tables, arrays and lists of transitions."""

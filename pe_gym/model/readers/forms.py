@@ -1,0 +1,40 @@
+"""Tells which form a model is given in, and reads it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pe_gym.errors import ModelError
+from pe_gym.model.outcomes import Outcomes
+from pe_gym.model.readers.reading import Reading
+from pe_gym.model.readers.tables import read_table
+from pe_gym.sheets import is_frame, sheet_of_frame, sheet_of_records
+
+
+def read_model(given: Any) -> Reading:
+    if isinstance(given, Outcomes):
+        return Reading(given)
+    if is_frame(given) or lists_records(given):
+        from pe_gym.model.readers.transitions import read_transitions
+
+        try:
+            return read_transitions(
+                *(sheet_of_frame if is_frame(given) else sheet_of_records)(given)
+            )
+        except ValueError as error:
+            raise ModelError(str(error)) from error
+    fields = given if isinstance(given, Mapping) else getattr(given, "__dict__", {})
+    if all(name in fields for name in ("Q", "R", "s_indices", "a_indices")):
+        from pe_gym.model.readers.matrices import read_arrays
+
+        # QuantEcon's DiscreteDP, or its keywords. It puts the state first.
+        return read_arrays(
+            fields["Q"], fields["R"], None, "state", fields["s_indices"], fields["a_indices"]
+        )
+    return read_table(given)
+
+
+def lists_records(given: Any) -> bool:
+    """In a table each of a state's entries is a list of outcomes. In a record some are numbers."""
+    if not (isinstance(given, list) and given and all(isinstance(row, Mapping) for row in given)):
+        return False
+    return any(isinstance(k, str) and isinstance(v, int | float) for k, v in given[0].items())

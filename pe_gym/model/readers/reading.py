@@ -1,0 +1,38 @@
+"""What every reader of models gives."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from pe_gym.errors import ModelError
+from pe_gym.model.outcomes import Names, Outcomes
+
+
+class Reading(NamedTuple):
+    outcomes: Outcomes
+    names: Names = Names()
+    notes: tuple[str, ...] = ()
+    """How input was read, where the user might have meant something else."""
+
+
+def in_order(labels: Iterable[Hashable]) -> Sequence[Hashable]:
+    """Each label once: whole numbers by size, and names in the order that they first appear."""
+    distinct: list[Any] = list(dict.fromkeys(labels))
+    if not distinct or not all(type(label) is int for label in distinct):
+        return tuple(distinct)
+    numbers = range(min(distinct), max(distinct) + 1)
+    return numbers if numbers.stop - numbers.start == len(distinct) else tuple(sorted(distinct))
+
+
+def refuse_lookalikes(kind: str, labels: Iterable[Hashable], known: Iterable[Hashable]) -> None:
+    """A name that is typed in two ways would quietly become two states."""
+    spellings = {_plain(name): name for name in known if isinstance(name, str)}
+    for label in labels:
+        if isinstance(label, str) and spellings.get(_plain(label), label) != label:
+            raise ModelError(
+                f"the {kind} {label!r} is also written {spellings[_plain(label)]!r}; "
+                "spell it in one way"
+            )
+
+
+def _plain(name: str) -> str:
+    return "".join(name.casefold().replace("_", " ").split())
