@@ -6,9 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pe_gym.adapters import as_model
 from pe_gym.cli import options
-from pe_gym.cli.inputs import open_source
+from pe_gym.cli.inputs import open_model
 from pe_gym.files.models.json_format import model_json, save_model
 
 
@@ -19,11 +18,12 @@ def export(
     ] = None,
     output: Annotated[Path | None, Option("--output", help="The same as FILE.")] = None,
     env_args: options.EnvArgs = None,
+    reset_seed: options.ResetSeed = None,
 ) -> None:
     """Save an env's exact model as JSON."""
     if file and output:
         raise ValueError(f"both {file} and --output {output} were given; give one")
-    model = as_model(open_source(source, env_args))
+    model = open_model(source, env_args, reset_seed)
     if path := file or output:
         save_model(model, path)
         print(f"wrote {path}: {model.n_states:,} states, {model.n_actions:,} actions")

@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from pe_gym.adapters import make_env
+from pe_gym.adapters import as_model, from_env, make_env
 from pe_gym.errors import ModelError, PolicyError
 from pe_gym.files.maps import load_map
 from pe_gym.files.models.loading import format_of, load_model
@@ -29,6 +29,16 @@ def open_source(source: str, env_args: list[str] | None = None) -> gym.Env[Any, 
     if isinstance(opened, gym.Env):
         _refuse_text_for_switches(opened, (opened.spec.kwargs if opened.spec else {}) | arguments)
     return opened
+
+
+def open_model(source: str, env_args: list[str] | None, reset_seed: int | None) -> Model:
+    """The model of SOURCE, for a verb that does not play the env."""
+    opened = open_source(source, env_args)
+    if reset_seed is None:
+        return as_model(opened)
+    if isinstance(opened, Model):
+        raise ModelError("--reset-seed applies to an env; for a model, use --env-arg start=...")
+    return from_env(opened, reset_seed=reset_seed)
 
 
 def _refuse_text_for_switches(env: gym.Env[Any, Any], arguments: dict[str, Any]) -> None:

@@ -20,6 +20,10 @@ EnvArgs = Annotated[
         help="An argument for the env, such as is_slippery=False. Repeat it for more.",
     ),
 ]
+ResetSeed = Annotated[
+    int | None,
+    Option("--reset-seed", help="Keep to the layout that reset gives for this seed."),
+]
 Policy = Annotated[
     str,
     Option(
