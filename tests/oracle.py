@@ -62,31 +62,89 @@ def chain(table, policy, gamma):
     return moves, rewards
 
 
-def values(table, policy, gamma):
-    """A Fraction, inf, -inf or NaN for each state."""
-    moves, rewards = chain(table, policy, gamma)
-    states = range(len(table))
+def _reach_and_loops(moves):
+    """The states that each state can reach, and the states of closed loops."""
+    states = range(len(moves))
     reach = [{s} | {t for t in states if moves[s][t]} for s in states]
     for middle, s in product(states, states):
         if middle in reach[s]:
             reach[s] |= reach[middle]
-    looping = {s for s in states if all(s in reach[t] and sum(moves[t]) == 1 for t in reach[s])}
-    totals = {s: _loop_total(sorted(reach[s]), moves, rewards) for s in looping}
-    result = [sum(totals[t] for t in reach[s] & looping) for s in states]
-    rest = [s for s in states if s not in looping and result[s] == 0]
+    return reach, {s for s in states if all(s in reach[t] and sum(moves[t]) == 1 for t in reach[s])}
+
+
+def _totals_until(known, moves, rewards):
+    """The total of rewards until one of the `known` states, plus what that state is worth."""
+    rest = [s for s in range(len(moves)) if s not in known]
     matrix = [[(s == t) - moves[s][t] for t in rest] for s in rest]
-    for s, value in zip(rest, solve_linear(matrix, [rewards[s] for s in rest]), strict=True):
-        result[s] = value
-    return result
+    right = [rewards[s] + sum(moves[s][t] * known[t] for t in known if moves[s][t]) for s in rest]
+    found = known | dict(zip(rest, solve_linear(matrix, right), strict=True))
+    return [found[s] for s in range(len(moves))]
+
+
+def _loop_shares(loop, moves):
+    loop = sorted(loop)
+    balance = [[(s == t) - moves[s][t] for s in loop] for t in loop[1:]]
+    shares = solve_linear([[1] * len(loop), *balance], [1] + [0] * len(balance))
+    return dict(zip(loop, shares, strict=True))
+
+
+def _loop_average(loop, moves, numbers):
+    return sum(share * numbers[s] for s, share in _loop_shares(loop, moves).items())
 
 
 def _loop_total(loop, moves, rewards):
     if not any(rewards[s] for s in loop):
         return 0
-    balance = [[(s == t) - moves[s][t] for s in loop] for t in loop[1:]]
-    shares = solve_linear([[1] * len(loop), *balance], [1] + [0] * len(balance))
-    gain = sum(share * rewards[s] for share, s in zip(shares, loop, strict=True))
+    gain = _loop_average(loop, moves, rewards)
     return math.copysign(math.inf, gain) if gain else math.nan
+
+
+def values(table, policy, gamma):
+    """A Fraction, inf, -inf or NaN for each state."""
+    moves, rewards = chain(table, policy, gamma)
+    reach, looping = _reach_and_loops(moves)
+    totals = {s: _loop_total(reach[s], moves, rewards) for s in looping}
+    reached = {s: sum(totals[t] for t in reach[s] & looping) for s in range(len(moves))}
+    known = {s: total for s, total in reached.items() if s in looping or total != 0}
+    return _totals_until(known, moves, rewards)
+
+
+def gain_and_bias(table, policy):
+    moves, rewards = chain(table, policy, 1)
+    reach, looping = _reach_and_loops(moves)
+    in_loops = {s: _loop_average(reach[s], moves, rewards) for s in looping}
+    gain = _totals_until(in_loops, moves, [0] * len(moves))
+    excess = [reward - g for reward, g in zip(rewards, gain, strict=True)]
+    anchors = {min(reach[s]) for s in looping}
+    relative = _totals_until(dict.fromkeys(anchors, 0), moves, excess)
+    centred = {s: -_loop_average(reach[s], moves, relative) for s in anchors}
+    return gain, _totals_until(centred, moves, excess)
+
+
+def stationary(table, policy, start):
+    """The long-run share of steps, where an episode that ends begins again from `start`."""
+    moves, _ = chain(table, policy, 1)
+    moves = [[p + (1 - sum(row)) * q for p, q in zip(row, start, strict=True)] for row in moves]
+    reach, looping = _reach_and_loops(moves)
+    shares = [0] * len(moves)
+    for loop in {frozenset(reach[s]) for s in looping}:
+        entered = _totals_until({s: int(s in loop) for s in looping}, moves, [0] * len(moves))
+        for s, share in _loop_shares(loop, moves).items():
+            shares[s] = share * sum(p * q for p, q in zip(start, entered, strict=True))
+    return shares
+
+
+def best(table):
+    """At γ = 1, the totals, gains and biases of the best policy, by brute force.
+
+    Gain comes first. A state with no gain takes a finite total if it can. Bias comes last.
+    """
+    each = [(values(table, p, 1), *gain_and_bias(table, p)) for p in deterministic_policies(table)]
+    for key in (lambda v, g, h: g, lambda v, g, h: math.isfinite(v), lambda v, g, h: h):
+        scores = [list(map(key, *found)) for found in each]
+        most = [max(column) for column in zip(*scores, strict=True)]
+        each = [found for found, score in zip(each, scores, strict=True) if score == most]
+    return each[0]
 
 
 def horizon_values(table, policies, gamma):

@@ -8,12 +8,12 @@ from pe_gym.arrays import Floats, Ints, Mask, offsets_of
 from pe_gym.errors import ConvergenceError
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.graph import chains as graph
-from pe_gym.solvers.linear.solving import Accuracy, solve_chain
+from pe_gym.solvers.long_run.laps import Bounded, Laps
 
 BALANCE = 1e-12
 """A loop is balanced if its gains and losses agree to this fraction, as 0.1 + 0.2 and 0.3 do."""
 
-_GAINS, _LOSES = 1, 2
+_GAINS, _LOSES, _BALANCES, _UNDECIDED = 1, 2, 3, 4
 _TOTALS = np.array([0.0, np.inf, -np.inf, np.nan])
 _LOOPS_NAMED = 8
 
@@ -40,60 +40,97 @@ class Settled:
         return np.where(self.known, self.totals, values) if self.n_loops else values.copy()
 
 
-def settle_loops(chain: Chain) -> Settled:
-    ends = Settled(chain, np.zeros(0, bool), np.zeros(0))
-    if chain.leak.min() > 0:
-        return ends
-    labels, order = graph.components(chain)
-    closed = graph.closed_components(chain, labels)
-    if not closed.any():
-        return ends
-    pays = np.abs(chain.rewards) > chain.rounding * chain.magnitudes
-    marks = np.zeros(len(closed), np.int32)
-    marks[labels[pays & (chain.rewards > 0)]] |= _GAINS
-    marks[labels[pays & (chain.rewards < 0)]] |= _LOSES
-    marks[~closed] = 0
-    members = offsets_of(np.bincount(labels))
+class Loops:
+    """A chain's closed classes. Loop ``k`` has the states ``states[offsets[k]:offsets[k + 1]]``."""
 
-    def states_of(label: int) -> Ints:
-        return np.sort(order[members[label] : members[label + 1]])
-
-    for label in np.flatnonzero(marks == _GAINS | _LOSES).tolist():
-        marks[label] = _net_sign(chain, states_of(label))
-    reached = graph.reaching(chain, labels, order, marks)[labels]
-    known = closed[labels] | (reached > 0)
-    # The loops that pay come first, then the largest: a summary has room for few.
-    found = np.flatnonzero(closed)
-    named = found[np.lexsort((-np.diff(members)[found], marks[found] == 0))][:_LOOPS_NAMED]
-    loops = tuple(Loop(tuple(states_of(k).tolist()), float(_TOTALS[marks[k]])) for k in named)
-    return Settled(chain.stopped_at(known), known, _TOTALS[reached], loops, len(found))
-
-
-def _net_sign(chain: Chain, states: Ints) -> int:
-    """Compares what a loop gains and what it loses between two visits to its first state."""
-    begins = chain.offsets[states].astype(np.int64)
-    counts = chain.offsets[states + 1] - begins
-    offsets = offsets_of(counts)
-    entries = np.arange(offsets[-1]) + np.repeat(begins - offsets[:-1], counts)
-    targets, chances = np.searchsorted(states, chain.targets[entries]), chain.chances[entries]
-    home = targets == 0
-    leak = np.add.reduceat(chances * home, offsets[:-1])
-    offsets = offsets_of(np.add.reduceat(~home, offsets[:-1], dtype=np.int32))
-    moves = offsets.view(np.uint32), targets[~home].astype(np.uint32), chances[~home], leak
-    rewards = chain.rewards[states]
-    lap = Chain(*moves, chain.stay[states], rewards, chain.magnitudes[states], chain.rounding)
-    for tol in (1e-6, BALANCE / 10):
-        gains, losses = (
-            solve_chain(lap.paying(np.maximum(signed, 0)), Accuracy(tol, 0.0))
-            for signed in (rewards, -rewards)
+    def __init__(self, chain: Chain) -> None:
+        # A step's rewards that cancel to within rounding count as none.
+        pays = np.abs(chain.rewards) > chain.rounding * chain.magnitudes
+        self.chain = chain._replace(
+            rewards=chain.rewards * pays, magnitudes=chain.magnitudes * pays
         )
-        net, turnover = gains.values[0] - losses.values[0], gains.values[0] + losses.values[0]
-        doubt = gains.error_bound + losses.error_bound
-        if abs(net) > doubt + BALANCE * turnover:
-            return _GAINS if net > 0 else _LOSES
-    if doubt <= 1000 * BALANCE * turnover:
-        return _GAINS | _LOSES
-    raise ConvergenceError(
-        f"cannot tell whether the endless loop through state {states[0]} gains or loses; "
-        "use a gamma below 1, or a horizon"
-    )
+        self._labels, self._order = labels, order = graph.components(chain)
+        self._closed = graph.closed_components(chain, labels)
+        self.inside: Mask = self._closed[labels]
+        self.states: Ints = order[self.inside[order]]
+        self.sizes: Ints = np.bincount(labels)[self._closed]
+        self.offsets = offsets_of(self.sizes)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def laps(self, chosen: Mask, tol: float) -> tuple[Laps, Ints]:
+        """The laps of the ``chosen`` loops, and the states that they hold."""
+        states = self.states[np.repeat(chosen, self.sizes)]
+        # In the model's own order, which often suits the linear solvers.
+        states = states[np.lexsort((states, self._labels[states]))]
+        return Laps(self.chain.restricted_to(states), offsets_of(self.sizes[chosen]), tol), states
+
+    def reward_signs(self) -> Ints:
+        """For each loop, whether some step gains and whether some step loses, as bits."""
+        rewards = self.chain.rewards[self.states]
+        signs = _GAINS * (rewards > 0) + _LOSES * (rewards < 0)
+        return np.bitwise_or.reduceat(signs, self.offsets[:-1])
+
+    def balanced(self, chosen: Mask) -> Mask:
+        """Which of the ``chosen`` loops have gains and losses that cancel."""
+        found = chosen & (self.reward_signs() == _BALANCES)
+        if found.any():
+            found[found] = self._compared(found.copy()) == _BALANCES
+        return found
+
+    def net_signs(self) -> Ints:
+        """For each loop, 0 if it pays nothing; else whether it gains, loses or balances."""
+        signs = self.reward_signs()
+        if (mixed := signs == _BALANCES).any():
+            laps, _ = self.laps(mixed, 1e-4)
+            gain = laps.averages(laps.chain.rewards, laps.chain.magnitudes).gain
+            signs[mixed] = _sign(gain, laps.largest(laps.chain.magnitudes), _UNDECIDED)
+        if (close := signs == _UNDECIDED).any():
+            signs[close] = self._compared(close)
+        if (signs == _UNDECIDED).any():
+            state = self.states_of(int(signs.argmax()))[0]
+            raise ConvergenceError(
+                f"cannot tell whether the endless loop through state {state} gains or loses; "
+                "use a gamma below 1, or a horizon"
+            )
+        return signs
+
+    def states_of(self, loop: int) -> Ints:
+        return np.sort(self.states[self.offsets[loop] : self.offsets[loop + 1]])
+
+    def reached(self, bits: Ints) -> Ints:
+        """For each state, the union of the ``bits`` of the loops that it can reach."""
+        marks = np.zeros(len(self._closed), np.int32)
+        marks[self._closed] = bits
+        return graph.reaching(self.chain, self._labels, self._order, marks)[self._labels]
+
+    def _compared(self, chosen: Mask) -> Ints:
+        """Finds gains and losses apart, and as accurately as can be, so that nothing cancels."""
+        laps, _ = self.laps(chosen, BALANCE)
+        rewards, magnitudes = laps.chain.rewards, laps.chain.magnitudes
+        gains, losses = (
+            laps.averages(np.abs(rewards) * side, magnitudes * side).gain
+            for side in (rewards > 0, rewards < 0)
+        )
+        net = Bounded(gains.values - losses.values, gains.bounds + losses.bounds)
+        turnover = gains.values + losses.values
+        unclear = np.where(net.bounds <= 1000 * BALANCE * turnover, _BALANCES, _UNDECIDED)
+        return _sign(net, turnover, unclear)
+
+
+def _sign(gain: Bounded, turnover: Floats, otherwise: Ints | int) -> Ints:
+    clear = np.abs(gain.values) > gain.bounds + BALANCE * turnover
+    return np.where(clear, np.where(gain.values > 0, _GAINS, _LOSES), otherwise)
+
+
+def settle_loops(chain: Chain) -> Settled:
+    if chain.exit_probability.min() > 0 or not len(loops := Loops(chain)):
+        return Settled(chain, np.zeros(0, bool), np.zeros(0))
+    signs = loops.net_signs()
+    reached = loops.reached(signs)
+    known = loops.inside | (reached > 0)
+    # The loops that pay come first, then the largest: a summary has room for few.
+    first = np.lexsort((-loops.sizes, signs == 0))[:_LOOPS_NAMED]
+    named = (Loop(tuple(loops.states_of(k).tolist()), float(_TOTALS[signs[k]])) for k in first)
+    return Settled(chain.stopped_at(known), known, _TOTALS[reached], tuple(named), len(loops))

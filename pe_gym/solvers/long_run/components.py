@@ -1,0 +1,171 @@
+"""The best gain within end components, the sets of states that a policy can roam for ever.
+
+Each state of a component can reach every other, so they share one best gain. Policy iteration finds
+it for all components at once.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+from zlib import crc32
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Ints, Mask, reduce_rows
+from pe_gym.solvers.chain import chain_of
+from pe_gym.solvers.graph.reach import Reach
+from pe_gym.solvers.long_run.average import LongRun
+from pe_gym.solvers.mdp import Mdp
+
+TIE = 1e-10
+"""Two rows tie when they differ by this fraction of the terms that make them up."""
+
+# Far-sighted discounting gives a policy that is nearly right. Starting from a poor one, policy
+# iteration can meet policies that take 1e300 steps to leave a region, and cannot evaluate them.
+_WARM_GAMMA = 1 - 1e-6
+_CORRECTIONS = 2
+_SETTLED = 1e-13
+
+
+class Planned(Protocol):
+    """A solved MDP: values and a row for each state, and the rows that tie for best."""
+
+    @property
+    def values(self) -> Floats: ...
+    @property
+    def policy(self) -> Ints: ...
+    @property
+    def tied(self) -> Mask: ...
+    @property
+    def error_bound(self) -> float | Floats: ...
+
+
+Planner = Callable[[Mdp, float], Planned]
+"""Maximises total reward at a given γ. It is passed in because planning calls this package."""
+
+
+class Roaming(NamedTuple):
+    """The best that each state can do without leaving its component. Other states have 0."""
+
+    gain: Floats
+    doubt: Floats
+    """No policy that stays in the component has a gain that is greater by more than this."""
+    scale: Floats
+    """The largest expected absolute reward among the component's best rows."""
+    policy: Ints
+    bias: Floats
+    shortfalls: Floats
+    """For each row inside a component, ``g + h - r - Ph``. It is 0 for those that tie for best."""
+
+
+def shaped(mdp: Mdp, potential: Floats) -> Mdp:
+    """With rewards ``r + Ph - h``, which leave every policy's gain as it was."""
+    own = np.repeat(potential, np.diff(mdp.state_offsets))
+    steps = mdp.probabilities * (np.where(mdp.done, 0.0, potential[mdp.successors]) - own)
+    rewards = mdp.rewards + reduce_rows(np.add, steps, mdp.offsets)
+    return mdp.paying(rewards, mdp.magnitudes + reduce_rows(np.add, np.abs(steps), mdp.offsets))
+
+
+def best_roaming(mdp: Mdp, labels: Ints, inside: Mask, planner: Planner, tol: float) -> Roaming:
+    """``labels`` and ``inside`` are end components, as ``Reach.end_components`` gives them."""
+    stop = np.where(mdp.any_row(inside), np.nan, 0.0)
+    closed, origin = mdp.regrouped(inside, np.arange(mdp.n_states), stop)
+    found = _PolicyIteration(closed, labels, tol).run(planner)
+    shortfalls = np.zeros(len(inside))
+    shortfalls[origin[origin >= 0]] = found.shortfalls[origin >= 0]
+    return found._replace(policy=origin[found.policy], shortfalls=shortfalls)
+
+
+class _Evaluated(NamedTuple):
+    """A policy's bias, and the MDP shaped by it, in which that policy pays its gain each step."""
+
+    bias: Floats
+    mdp: Mdp
+    advantages: Floats
+    slack: Floats
+    """Bounds the rounding in each shaped reward."""
+    spread: Floats
+    """How much the policy's shaped rewards still vary over each state's component."""
+
+
+class _PolicyIteration:
+    """On an MDP whose rows never leave their state's component."""
+
+    def __init__(self, mdp: Mdp, labels: Ints, tol: float) -> None:
+        self.mdp, self.labels, self.tol = mdp, labels, tol
+
+    def run(self, planner: Planner) -> Roaming:
+        mdp, seen = self.mdp, set()
+        has_choice = self._largest(np.diff(mdp.rows).astype(np.float64)) > 1
+        policy = planner(mdp, _WARM_GAMMA).policy if has_choice.any() else mdp.rows[:-1]
+        policy = policy.astype(np.int32)
+        while True:
+            run = self._led_to_best_loops(policy)
+            evaluated = self._evaluated(mdp, policy, run.best_bias.values, 0.0)
+            better = self._improved(policy, evaluated)
+            for _ in range(_CORRECTIONS):
+                if not np.array_equal(better, policy) or self._is_settled(policy, evaluated):
+                    break
+                # A bias of 1e10 has too few digits to spare, so its correction is kept apart.
+                rest = LongRun(chain_of(evaluated.mdp, policy, 1.0), self.tol).best_bias.values
+                evaluated = self._evaluated(evaluated.mdp, policy, rest, evaluated.bias)
+                better = self._improved(policy, evaluated)
+            seen.add(crc32(policy.data))
+            if crc32(better.data) in seen:  # unchanged, or brought back by rounding
+                break
+            policy = better
+        gain, bounds = run.best_gain
+        # No policy's gain exceeds the largest reward, however the rewards are shaped.
+        ceiling = np.fmin(
+            self._largest(mdp.best(evaluated.mdp.rewards + evaluated.slack)),
+            self._largest(mdp.best(mdp.rewards + mdp.rounding * mdp.magnitudes)),
+        )
+        ceiling = np.where(has_choice, ceiling, gain + bounds)
+        terms = evaluated.mdp.magnitudes
+        margin = TIE * (terms + terms[policy][mdp.owner]) + 4 * evaluated.spread[mdp.owner]
+        shortfalls = np.where(evaluated.advantages < -margin, -evaluated.advantages, 0.0)
+        scale = self._largest(mdp.best(mdp.magnitudes * (shortfalls == 0)))
+        gain = self._largest(gain)
+        doubt = np.maximum(ceiling - gain, 0)
+        return Roaming(gain, doubt, scale, policy, evaluated.bias, shortfalls)
+
+    def _largest(self, numbers: Floats) -> Floats:
+        """For each state, the largest of these numbers in its component."""
+        largest = np.full(int(self.labels.max()) + 1, -np.inf)
+        np.maximum.at(largest, self.labels, numbers)
+        return largest[self.labels]
+
+    def _led_to_best_loops(self, policy: Ints) -> LongRun:
+        """Points ``policy`` at the component's best loops, wherever it leads to worse ones."""
+        run = LongRun(chain_of(self.mdp, policy, 1.0), self.tol)
+        gain, bounds = run.best_gain
+        worse = gain + bounds < self._largest(gain - bounds)
+        if not worse.any():
+            return run
+        everything = np.ones(len(self.mdp.rewards), bool)
+        states, rows = Reach(self.mdp).heading(everything, ~worse, or_end=False)
+        policy[states] = rows[states]
+        return LongRun(chain_of(self.mdp, policy, 1.0), self.tol)
+
+    def _evaluated(
+        self, mdp: Mdp, policy: Ints, bias: Floats, earlier: Floats | float
+    ) -> _Evaluated:
+        bias = np.where(np.isfinite(bias), bias, 0.0)
+        levelled = shaped(mdp, bias)
+        own = levelled.rewards[policy]
+        return _Evaluated(
+            earlier + bias,
+            levelled,
+            levelled.rewards - own[self.mdp.owner],
+            2 * self.mdp.rounding * levelled.magnitudes,
+            self._largest(own) + self._largest(-own),
+        )
+
+    def _improved(self, policy: Ints, evaluated: _Evaluated) -> Ints:
+        mdp, least = self.mdp, evaluated.advantages - evaluated.slack
+        best = mdp.best(least)
+        switching = best > evaluated.slack[policy] + 2 * evaluated.spread
+        return np.where(switching, mdp.first_row(least == best[mdp.owner]), policy).astype(np.int32)
+
+    def _is_settled(self, policy: Ints, evaluated: _Evaluated) -> bool:
+        floor = np.maximum(evaluated.slack[policy], _SETTLED * self.mdp.magnitudes[policy])
+        return bool((evaluated.spread <= self._largest(floor)).all())

@@ -1,0 +1,178 @@
+"""The policy with the greatest gain, and among those the greatest bias.
+
+1. Find the best gain within each end component.
+2. Choose where to settle: an MDP in which each component is one state that may stop for its gain.
+3. Among the rows that keep the best gain, find the greatest total of rewards minus that gain.
+
+The last two steps maximise a total over episodes that end, which planning already does.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask
+from pe_gym.errors import ConvergenceError
+from pe_gym.solvers.certificate import ROUND_UP
+from pe_gym.solvers.chain import chain_of
+from pe_gym.solvers.graph.reach import Reach
+from pe_gym.solvers.long_run.average import LongRun
+from pe_gym.solvers.long_run.components import Planner, best_roaming, shaped
+from pe_gym.solvers.long_run.loops import Loop, settle_loops
+from pe_gym.solvers.mdp import Mdp
+from pe_gym.solvers.planning.undiscounted import merged_states
+from pe_gym.solvers.tolerance import Tolerance
+
+
+class LongRunPlan(NamedTuple):
+    values: Floats
+    policy: Ints
+    tied: Mask
+    gain_bound: float
+    """Bounds the error of the policy's computed gain, and its distance from the best gain."""
+    loops: tuple[Loop, ...]
+    n_loops: int
+
+
+def best_long_run(
+    mdp: Mdp, values: Floats, policy: Ints, tied: Mask, tol: float, planner: Planner
+) -> LongRunPlan:
+    """Improves a plan for the greatest total at γ = 1, where some of its ``values`` are not finite.
+
+    A state whose total is finite keeps its row, unless a gamble on loops has a positive gain.
+    """
+    problem = _Problem(mdp, values, policy, tol, planner)
+    # Over very long episodes, differences in gain that count as ties can add up.
+    for keeping_gain in (problem.settling.tied, problem.settling.taken):
+        rows, best = problem.greatest_bias(keeping_gain)
+        rows, run = _no_worse_than(mdp, policy, values, rows, tol)
+        gain_bound = problem.proven_shortfall(run)
+        if gain_bound is not None:
+            break
+    else:
+        raise ConvergenceError(
+            f"the best reward per step cannot be proven to tol={tol:g}, since policies take so "
+            "long to move between some states; use a gamma below 1, or a horizon"
+        )
+    best = np.where(problem.kept[mdp.owner], tied, best)
+    best[rows] = True
+    settled = settle_loops(run.chain)
+    endless = settled.completed(np.zeros(mdp.n_states))
+    values = np.where(np.isfinite(endless), values, endless)
+    return LongRunPlan(values, rows, best, gain_bound, settled.loops, settled.n_loops)
+
+
+class _Stopping(NamedTuple):
+    """A solved MDP in which each end component may stop, in terms of the original's rows."""
+
+    values: Floats
+    bounds: Floats
+    taken: Mask
+    tied: Mask
+    may_stop: Mask
+    """The states for which stopping ties for best."""
+
+
+def _best_stopping(mdp: Mdp, rows: Mask, group: Ints, stop: Floats, planner: Planner) -> _Stopping:
+    """Each ``group`` of states acts as one. It takes one of ``rows``, or a ``stop`` not NaN."""
+    stops = np.full(int(group.max()) + 1, np.nan)
+    stops[group] = stop
+    merged, origin = mdp.regrouped(rows, group, stops)
+    plan = planner(merged, 1.0)
+    taken, tied = np.zeros((2, len(rows) + 1), bool)  # stops land in the spare last place
+    taken[origin[plan.policy]] = tied[origin[plan.tied]] = True
+    bounds = np.broadcast_to(plan.error_bound, plan.values.shape)
+    may_stop = merged.any_row(plan.tied & (origin < 0))
+    return _Stopping(plan.values[group], bounds[group], taken[:-1], tied[:-1], may_stop[group])
+
+
+class _Problem:
+    """Building it finds the best gain. ``kept`` states keep the given plan's rows and values."""
+
+    def __init__(self, mdp: Mdp, values: Floats, policy: Ints, tol: float, planner: Planner):
+        self.mdp, self.values, self.policy = mdp, values, policy
+        self.tol, self.planner, self.reach = tol, planner, Reach(mdp)
+        everything, finite = np.ones(len(mdp.rewards), bool), np.isfinite(values)
+        may_gain = self.reach.distances(everything, values == np.inf, or_end=False) < np.inf
+        closed = finite & ~may_gain
+        self.labels, self.inside = self.reach.end_components(~closed[mdp.owner])
+        self.roaming = best_roaming(mdp, self.labels, self.inside, planner, tol)
+        self.settling = self._where_to_settle(closed)
+        self.kept = finite & (self.settling.values <= self.settling.bounds)
+
+    def _where_to_settle(self, closed: Mask) -> _Stopping:
+        mdp, gain = self.mdp, self.roaming.gain
+        roams = mdp.any_row(self.inside)
+        rows = ~self.inside & ~closed[mdp.owner]
+        outcomes = np.append(gain[roams | closed], [0.0] * bool((rows & mdp.may_end).any()))
+        if not rows.any() or outcomes.min() == outcomes.max():
+            gain = np.where(roams | closed, gain, outcomes[0])
+            return _Stopping(gain, np.zeros(len(gain)), rows, rows, roams | closed)
+        free = mdp.paying(np.zeros(len(rows)))
+        stop = np.where(roams | closed, gain, np.nan)
+        return _best_stopping(free, rows, merged_states(self.labels, roams), stop, self.planner)
+
+    def greatest_bias(self, leaving: Mask) -> tuple[Ints, Mask]:
+        """A policy and the rows that tie, given the rows out of components that keep the gain."""
+        mdp, roaming, kept, owner = self.mdp, self.roaming, self.kept, self.mdp.owner
+        inside, leaving = self.inside & ~kept[owner], leaving & ~kept[owner]
+        stays = self.settling.may_stop
+        # The loops with the best gain are just those made of rows with no shortfall.
+        labels, looping = self.reach.end_components(
+            inside & stays[owner] & (roaming.shortfalls == 0)
+        )
+        loops = mdp.any_row(looping)
+        # On them every policy's bias is the known one minus its own long-run average of it.
+        costs = mdp.paying(-roaming.bias[owner])
+        circling = best_roaming(costs, labels, looping, self.planner, self.tol)
+        rows = np.where(kept, self.policy, np.where(loops, circling.policy, roaming.policy))
+        one_each = len(np.unique(labels[loops])) == len(np.unique(self.labels[owner[inside]]))
+        if one_each and not leaving.any() and not (self.inside & kept[owner]).any():
+            return rows.astype(np.int32), inside & (roaming.shortfalls == 0)
+
+        # Shaped by the known bias, those loops pay nothing, so each can merge into one state.
+        gain = np.where(stays, roaming.gain, self.settling.values)
+        levelled = shaped(mdp, roaming.bias)
+        within = np.minimum(roaming.gain - gain, 0)[owner] - roaming.shortfalls
+        rewards = np.where(inside, within, levelled.rewards - gain[owner])
+        stop = np.select([kept, loops], [self.values - roaming.bias, circling.gain], np.nan)
+        usable, group = (inside | leaving) & ~looping, merged_states(labels, loops)
+        found = _best_stopping(mdp.paying(rewards), usable, group, stop, self.planner)
+        leaves = mdp.any_row(found.taken)
+        inward, towards = self.reach.heading(looping, leaves, or_end=False)
+        rows = np.select([leaves, inward], [mdp.first_row(found.taken), towards], rows)
+        return rows.astype(np.int32), found.tied | looping
+
+    def proven_shortfall(self, run: LongRun) -> float | None:
+        """How far the computed gain can be from the best and from its own, if that meets tol."""
+        gain, bounds = run.best_gain
+        roaming, settling, tolerance = self.roaming, self.settling, Tolerance(self.tol)
+        distance = np.maximum(settling.values - gain, 0) + bounds + 4 * EPSILON * np.abs(gain)
+        met = (
+            (roaming.doubt <= tolerance.allowed(roaming.scale)).all()
+            and settling.bounds.max() <= tolerance.allowed(float(roaming.scale.max()))
+            and (distance <= tolerance.allowed(run.gain_scales) + settling.bounds).all()
+        )
+        # A state's best gain averages those of the components, so their doubt carries over.
+        bound = float((distance + settling.bounds).max() + roaming.doubt.max()) * ROUND_UP
+        return bound if met else None
+
+
+def _no_worse_than(
+    mdp: Mdp, given: Ints, totals: Floats, rows: Ints, tol: float
+) -> tuple[Ints, LongRun]:
+    """Keeps the ``given`` rows where a gain too small to see makes their total the better one."""
+    run = LongRun(chain_of(mdp, rows, 1.0), tol)
+    lower = _rank(settle_loops(run.chain).completed(np.zeros(len(rows)))) < _rank(totals)
+    if lower.any():
+        earlier = LongRun(chain_of(mdp, given, 1.0), tol)
+        lower &= earlier.best_gain.values >= run.best_gain.values - run.best_gain.bounds
+    if not lower.any():
+        return rows, run
+    rows = np.where(lower, given, rows).astype(np.int32)
+    return rows, LongRun(chain_of(mdp, rows, 1.0), tol)
+
+
+def _rank(totals: Floats) -> Ints:
+    """A total with no limit ranks below every finite one, and above ``-inf``."""
+    return np.select([totals == -np.inf, np.isnan(totals), totals < np.inf], [0, 1, 2], 3)

@@ -1,0 +1,175 @@
+"""The average reward of many closed loops at once, from laps that start and end at one state.
+
+Stopping each loop at one of its states, its anchor, gives a chain that always ends. If ``R`` and
+``T`` are the expected reward and number of steps until the anchor, the gain ``g`` is a lap's reward
+over a lap's steps, and ``h = R - gT`` solves ``g = r + Ph - h``. Periods make no difference.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask, owners, reduce_rows
+from pe_gym.errors import ConvergenceError
+from pe_gym.solvers.certificate import ROUND_UP, UNDERFLOW, Iterate
+from pe_gym.solvers.chain import Chain
+from pe_gym.solvers.linear.occupancy import occupancy
+from pe_gym.solvers.linear.solving import ChainValues, solve_chain
+from pe_gym.solvers.tolerance import Tolerance
+
+_SCOUTING_MOVES = 1e6
+_CORRECTIONS = 2
+_CORRECTION_TOLERANCE = Tolerance(1e-6)
+
+
+class Bounded(NamedTuple):
+    """Numbers, each with a proven bound on its error."""
+
+    values: Floats
+    bounds: Floats
+
+
+class Averages(NamedTuple):
+    gain: Bounded
+    """For each loop."""
+    relative: Bounded
+    """For each state, its bias minus that of its loop's anchor."""
+
+
+def expected_next(chain: Chain, numbers: Floats) -> Floats:
+    """Σ chances · numbers(targets), over each state's moves to other states."""
+    return reduce_rows(np.add, chain.chances * numbers[chain.targets], chain.offsets)
+
+
+class Laps:
+    """``chain`` holds closed loops only. Loop ``k`` has states ``offsets[k]:offsets[k + 1]``."""
+
+    def __init__(self, chain: Chain, offsets: Ints, tol: float) -> None:
+        self.chain, self.offsets, self.tol = chain, offsets, tol
+        self.loop = owners(offsets)
+        self._moving = expected_next(chain, np.ones(chain.n_states))
+        self._anchors = self._most_entered()
+        self._stopped = chain.stopped_at(self._anchors)
+
+    def largest(self, numbers: Floats) -> Floats:
+        """The largest of these numbers in each loop."""
+        return np.maximum.reduceat(numbers, self.offsets[:-1])
+
+    def averages(self, rewards: Floats, magnitudes: Floats) -> Averages:
+        """Aims for ``tol`` times the size of each answer. The bounds hold even if it is missed."""
+        with np.errstate(all="ignore"):  # an overflow ends as an infinite bound
+            found = self._corrected(self._by_ratio(rewards, magnitudes), rewards, magnitudes)
+        lowest, highest = -self.largest(-rewards), self.largest(rewards)
+        width = (highest - lowest + self.chain.rounding * self.largest(magnitudes)) * ROUND_UP
+        gain = np.clip(np.nan_to_num(found.gain.values), lowest, highest)
+        return found._replace(gain=Bounded(gain, np.fmin(found.gain.bounds, width)))
+
+    def shares(self, weights: Floats) -> Floats:
+        """The long-run share of steps in each state, where loop ``k`` has ``weights[k]`` in all."""
+        chain = self.chain
+        # A lap is counted from one move out of the anchor to the next.
+        stays = np.where(self._anchors, weights[self.loop], 0) / self._moving_or_one
+        flows = stays[owners(chain.offsets)] * chain.chances
+        start = np.bincount(chain.targets, flows, chain.n_states).astype(np.float64)
+        visits = np.where(self._anchors, stays, occupancy(self._stopped, start))
+        totals = np.add.reduceat(visits, self.offsets[:-1])
+        shares: Floats = visits * (weights / np.where(totals > 0, totals, 1))[self.loop]
+        return shares
+
+    @property
+    def _moving_or_one(self) -> Floats:
+        return np.where(self._moving > 0, self._moving, 1.0)
+
+    def _most_entered(self) -> Mask:
+        """An anchor that is seldom entered makes laps too long to count, as against a current."""
+        chain, n = self.chain, self.chain.n_states
+        visits = np.zeros(n)
+        if np.diff(self.offsets).max() > 2:
+            chances = chain.chances / self._moving[owners(chain.offsets)]
+            jumps = chain._replace(
+                chances=chances * (1 - 1 / _SCOUTING_MOVES),
+                exit_probability=np.where(self._moving > 0, 1 / _SCOUTING_MOVES, 1.0),
+                stay=np.zeros(n),
+            )
+            with suppress(ConvergenceError):  # any anchor gives true bounds
+                visits = occupancy(jumps, np.full(n, 1 / n))
+        candidates = np.where(visits == self.largest(visits)[self.loop], np.arange(n), n)
+        anchors = np.zeros(n, bool)
+        anchors[np.minimum.reduceat(candidates, self.offsets[:-1])] = True
+        return anchors
+
+    def _until_anchor(self, rewards: Floats, sizes: Floats, tolerance: Tolerance) -> ChainValues:
+        rewards, sizes = (np.where(self._anchors, 0.0, numbers) for numbers in (rewards, sizes))
+        return solve_chain(self._stopped._replace(rewards=rewards, magnitudes=sizes), tolerance)
+
+    def _lap(self, rewards: Floats, magnitudes: Floats, rest: ChainValues) -> Bounded:
+        """The total over a lap: the step from the anchor, and then the ``rest``."""
+        chain, rounding = self.chain, 2 * self.chain.rounding
+        errors = expected_next(chain, rest.bounds + rounding * np.abs(rest.values))
+        return Bounded(
+            (rewards + expected_next(chain, rest.values))[self._anchors],
+            (errors + rounding * magnitudes + UNDERFLOW)[self._anchors] * ROUND_UP,
+        )
+
+    @cached_property
+    def _steps(self) -> tuple[ChainValues, Bounded]:
+        """From each state to its anchor, and round each lap."""
+        ones = np.ones(self.chain.n_states)
+        steps = self._until_anchor(ones, ones, Tolerance(self.tol / 4))
+        return steps, self._lap(ones, ones, steps)
+
+    def _by_ratio(self, rewards: Floats, magnitudes: Floats) -> Averages:
+        steps, lap_steps = self._steps
+        earned = self._until_anchor(rewards, magnitudes, Tolerance(self.tol / 4))
+        lap = self._lap(rewards, magnitudes, earned)
+        gain = lap.values / lap_steps.values
+        fewest_steps = np.maximum(lap_steps.values - lap_steps.bounds, 1)
+        bound = (lap.bounds + np.abs(gain) * lap_steps.bounds) / fewest_steps
+        bound = (bound + 2 * EPSILON * np.abs(gain)) * ROUND_UP
+        due = gain[self.loop] * steps.values
+        errors = earned.bounds + np.abs(gain)[self.loop] * steps.bounds
+        errors += bound[self.loop] * (steps.values + steps.bounds)
+        errors += 4 * EPSILON * (np.abs(earned.values) + np.abs(due))
+        return Averages(Bounded(gain, bound), Bounded(earned.values - due, errors * ROUND_UP))
+
+    def _corrected(self, best: Averages, rewards: Floats, magnitudes: Floats) -> Averages:
+        """For any ``h``, the gain lies between the least and the most of ``r + Ph - h`` (Odoni).
+
+        This bound does not grow with the length of a lap, and correcting ``h`` tightens it.
+        """
+        steps, lap_steps = self._steps
+        iterate = Iterate(self.chain._replace(rewards=rewards, magnitudes=magnitudes))
+        gain, correction, summed = best.gain.values, best.relative.values, np.zeros(len(rewards))
+        for remaining in range(_CORRECTIONS, -1, -1):
+            if self._is_accurate(best, magnitudes) or not iterate.add(correction):
+                break
+            summed += np.abs(correction)
+            excess = iterate.residual - gain[self.loop]
+            spread = self.largest(np.abs(excess) + iterate.residual_error + UNDERFLOW) * ROUND_UP
+            errors = 2 * spread[self.loop] * (steps.values + steps.bounds) + 4 * EPSILON * summed
+            sharper = self.largest(errors) < self.largest(best.relative.bounds)
+            best = Averages(
+                _chosen(spread < best.gain.bounds, Bounded(gain, spread), best.gain),
+                _chosen(sharper[self.loop], Bounded(iterate.values, errors), best.relative),
+            )
+            at_rounding = (spread <= 3 * self.largest(iterate.residual_error)).all()
+            if not remaining or at_rounding or self._is_accurate(best, magnitudes):
+                break
+            rest = self._until_anchor(excess, np.abs(excess), _CORRECTION_TOLERANCE)
+            shift = self._lap(excess, np.abs(excess), rest).values / lap_steps.values
+            gain, correction = gain + shift, rest.values - shift[self.loop] * steps.values
+        return best
+
+    def _is_accurate(self, found: Averages, magnitudes: Floats) -> bool:
+        tolerance = Tolerance(self.tol / 4)
+        sizes = self.largest(np.maximum(np.abs(found.relative.values), magnitudes))
+        return bool(
+            (found.gain.bounds <= tolerance.allowed(np.abs(found.gain.values))).all()
+            and (self.largest(found.relative.bounds) <= tolerance.allowed(sizes)).all()
+        )
+
+
+def _chosen(first: Mask, one: Bounded, other: Bounded) -> Bounded:
+    return Bounded(*(np.where(first, a, b) for a, b in zip(one, other, strict=True)))
