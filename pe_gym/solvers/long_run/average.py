@@ -56,7 +56,10 @@ class LongRun:
     def stationary(self, start: Floats) -> Floats:
         """The long-run share of steps in each state. An episode that ends begins again."""
         loops = self.loops
-        if not len(loops) or not self._reachable_maximum(1.0 * loops.inside)[start > 0].any():
+        if (
+            not len(loops)
+            or not self._reachable_maximum(loops.inside.astype(float))[start > 0].any()
+        ):
             visits = occupancy(self.chain.stopped_at(loops.inside), start)
             return visits / float(visits.sum())
         weights = np.ones(1)

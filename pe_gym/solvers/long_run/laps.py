@@ -5,6 +5,7 @@ Stopping each loop at one of its states, its anchor, gives a chain that always e
 over a lap's steps, and ``h = R - gT`` solves ``g = r + Ph - h``. Periods make no difference.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -16,12 +17,15 @@ from pe_gym.errors import ConvergenceError
 from pe_gym.solvers.certificate import ROUND_UP, UNDERFLOW, Iterate
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.linear.occupancy import occupancy
+from pe_gym.solvers.linear.relative import solve_relative
 from pe_gym.solvers.linear.solving import ChainValues, solve_chain
 from pe_gym.solvers.tolerance import Tolerance
 
 _SCOUTING_MOVES = 1e6
 _CORRECTIONS = 2
 _CORRECTION_TOLERANCE = Tolerance(1e-6)
+
+_Solver = Callable[[Chain, Tolerance], ChainValues]
 
 
 class Bounded(NamedTuple):
@@ -47,7 +51,7 @@ class Laps:
     """``chain`` holds closed loops only. Loop ``k`` has states ``offsets[k]:offsets[k + 1]``."""
 
     def __init__(self, chain: Chain, offsets: Ints, tol: float) -> None:
-        self.chain, self.offsets, self.tol = chain, offsets, tol
+        self.chain, self.offsets, self._tolerance = chain, offsets, Tolerance(tol / 4)
         self.loop = owners(offsets)
         self._moving = expected_next(chain, np.ones(chain.n_states))
         self._anchors = self._most_entered()
@@ -60,7 +64,12 @@ class Laps:
     def averages(self, rewards: Floats, magnitudes: Floats) -> Averages:
         """Aims for ``tol`` times the size of each answer. The bounds hold even if it is missed."""
         with np.errstate(all="ignore"):  # an overflow ends as an infinite bound
-            found = self._corrected(self._by_ratio(rewards, magnitudes), rewards, magnitudes)
+            found = self._by_ratio(rewards, magnitudes, solve_chain)
+            found = self._corrected(found, rewards, magnitudes)
+            one_sign = rewards.min() >= 0 or rewards.max() <= 0
+            if one_sign and not self._has_digits(found.gain):  # as when rewards are seldom met
+                gain = self._by_ratio(rewards, magnitudes, solve_relative).gain
+                found = found._replace(gain=_sharper(gain, found.gain))
         lowest, highest = -self.largest(-rewards), self.largest(rewards)
         width = (highest - lowest + self.chain.rounding * self.largest(magnitudes)) * ROUND_UP
         gain = np.clip(np.nan_to_num(found.gain.values), lowest, highest)
@@ -68,19 +77,15 @@ class Laps:
 
     def shares(self, weights: Floats) -> Floats:
         """The long-run share of steps in each state, where loop ``k`` has ``weights[k]`` in all."""
-        chain = self.chain
+        chain, moving = self.chain, self._moving
         # A lap is counted from one move out of the anchor to the next.
-        stays = np.where(self._anchors, weights[self.loop], 0) / self._moving_or_one
+        stays = np.where(self._anchors, weights[self.loop], 0) / np.where(moving > 0, moving, 1)
         flows = stays[owners(chain.offsets)] * chain.chances
         start = np.bincount(chain.targets, flows, chain.n_states).astype(np.float64)
         visits = np.where(self._anchors, stays, occupancy(self._stopped, start))
         totals = np.add.reduceat(visits, self.offsets[:-1])
         shares: Floats = visits * (weights / np.where(totals > 0, totals, 1))[self.loop]
         return shares
-
-    @property
-    def _moving_or_one(self) -> Floats:
-        return np.where(self._moving > 0, self._moving, 1.0)
 
     def _most_entered(self) -> Mask:
         """An anchor that is seldom entered makes laps too long to count, as against a current."""
@@ -100,9 +105,9 @@ class Laps:
         anchors[np.minimum.reduceat(candidates, self.offsets[:-1])] = True
         return anchors
 
-    def _until_anchor(self, rewards: Floats, sizes: Floats, tolerance: Tolerance) -> ChainValues:
+    def _until_anchor(self, rewards: Floats, sizes: Floats) -> Chain:
         rewards, sizes = (np.where(self._anchors, 0.0, numbers) for numbers in (rewards, sizes))
-        return solve_chain(self._stopped._replace(rewards=rewards, magnitudes=sizes), tolerance)
+        return self._stopped._replace(rewards=rewards, magnitudes=sizes)
 
     def _lap(self, rewards: Floats, magnitudes: Floats, rest: ChainValues) -> Bounded:
         """The total over a lap: the step from the anchor, and then the ``rest``."""
@@ -117,12 +122,12 @@ class Laps:
     def _steps(self) -> tuple[ChainValues, Bounded]:
         """From each state to its anchor, and round each lap."""
         ones = np.ones(self.chain.n_states)
-        steps = self._until_anchor(ones, ones, Tolerance(self.tol / 4))
+        steps = solve_chain(self._until_anchor(ones, ones), self._tolerance)
         return steps, self._lap(ones, ones, steps)
 
-    def _by_ratio(self, rewards: Floats, magnitudes: Floats) -> Averages:
+    def _by_ratio(self, rewards: Floats, magnitudes: Floats, solve: _Solver) -> Averages:
         steps, lap_steps = self._steps
-        earned = self._until_anchor(rewards, magnitudes, Tolerance(self.tol / 4))
+        earned = solve(self._until_anchor(rewards, magnitudes), self._tolerance)
         lap = self._lap(rewards, magnitudes, earned)
         gain = lap.values / lap_steps.values
         fewest_steps = np.maximum(lap_steps.values - lap_steps.bounds, 1)
@@ -151,24 +156,28 @@ class Laps:
             errors = 2 * spread[self.loop] * (steps.values + steps.bounds) + 4 * EPSILON * summed
             sharper = self.largest(errors) < self.largest(best.relative.bounds)
             best = Averages(
-                _chosen(spread < best.gain.bounds, Bounded(gain, spread), best.gain),
+                _sharper(Bounded(gain, spread), best.gain),
                 _chosen(sharper[self.loop], Bounded(iterate.values, errors), best.relative),
             )
             at_rounding = (spread <= 3 * self.largest(iterate.residual_error)).all()
             if not remaining or at_rounding or self._is_accurate(best, magnitudes):
                 break
-            rest = self._until_anchor(excess, np.abs(excess), _CORRECTION_TOLERANCE)
+            rest = solve_chain(self._until_anchor(excess, np.abs(excess)), _CORRECTION_TOLERANCE)
             shift = self._lap(excess, np.abs(excess), rest).values / lap_steps.values
             gain, correction = gain + shift, rest.values - shift[self.loop] * steps.values
         return best
 
     def _is_accurate(self, found: Averages, magnitudes: Floats) -> bool:
-        tolerance = Tolerance(self.tol / 4)
         sizes = self.largest(np.maximum(np.abs(found.relative.values), magnitudes))
-        return bool(
-            (found.gain.bounds <= tolerance.allowed(np.abs(found.gain.values))).all()
-            and (self.largest(found.relative.bounds) <= tolerance.allowed(sizes)).all()
-        )
+        accurate = self.largest(found.relative.bounds) <= self._tolerance.allowed(sizes)
+        return self._has_digits(found.gain) and bool(accurate.all())
+
+    def _has_digits(self, gain: Bounded) -> bool:
+        return bool((gain.bounds <= self._tolerance.allowed(np.abs(gain.values))).all())
+
+
+def _sharper(one: Bounded, other: Bounded) -> Bounded:
+    return _chosen(one.bounds < other.bounds, one, other)
 
 
 def _chosen(first: Mask, one: Bounded, other: Bounded) -> Bounded:

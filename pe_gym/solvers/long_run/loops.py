@@ -74,7 +74,7 @@ class Loops:
 
     def balanced(self, chosen: Mask) -> Mask:
         """Which of the ``chosen`` loops have gains and losses that cancel."""
-        found = chosen & (self.reward_signs() == _BALANCES)
+        found: Mask = chosen & (self.reward_signs() == _BALANCES)
         if found.any():
             found[found] = self._compared(found.copy()) == _BALANCES
         return found
