@@ -4,9 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from pe_gym.adapters import as_model
 from pe_gym.cli import options
-from pe_gym.cli.inputs import open_policy, open_source
+from pe_gym.cli.inputs import open_model, open_policy
 
 
 def view(
@@ -21,10 +20,11 @@ def view(
     ] = "forward",
     seed: options.Seed = None,
     env_args: options.EnvArgs = None,
+    reset_seed: options.ResetSeed = None,
 ) -> None:
     """Step through sweeps, backups and policy improvement in a window."""
     from pe_gym.rendering.viewer import window  # help lists this verb, and needs no pygame
 
-    model = as_model(open_source(source, env_args))
+    model = open_model(source, env_args, reset_seed)
     chosen = open_policy(policy, model, q_table, epsilon)
     window.view(model, chosen, gamma=gamma, method=method, order=order, seed=seed)

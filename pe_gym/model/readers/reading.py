@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from pe_gym.errors import ModelError
 from pe_gym.model.outcomes import Names, Outcomes
 
 
@@ -21,18 +20,3 @@ def in_order(labels: Iterable[Hashable]) -> Sequence[Hashable]:
         return tuple(distinct)
     numbers = range(min(distinct), max(distinct) + 1)
     return numbers if numbers.stop - numbers.start == len(distinct) else tuple(sorted(distinct))
-
-
-def refuse_lookalikes(kind: str, labels: Iterable[Hashable], known: Iterable[Hashable]) -> None:
-    """A name that is typed in two ways would quietly become two states."""
-    spellings = {_plain(name): name for name in known if isinstance(name, str)}
-    for label in labels:
-        if isinstance(label, str) and spellings.get(_plain(label), label) != label:
-            raise ModelError(
-                f"the {kind} {label!r} is also written {spellings[_plain(label)]!r}; "
-                "spell it in one way"
-            )
-
-
-def _plain(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())

@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+import unicodedata
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from pe_gym.errors import ModelError
 from pe_gym.limits import check_size
 from pe_gym.model.observations import observation_in
 from pe_gym.model.outcomes import Names, grouped, validated
-from pe_gym.model.readers.reading import Reading, in_order, refuse_lookalikes
+from pe_gym.model.readers.reading import Reading, in_order
 from pe_gym.sheets import SAMPLE_ROWS, Sheet, heading, numbers_of
 
 HEADINGS = "state, action, next_state, probability, reward and, if needed, done"
@@ -77,7 +78,8 @@ def read_transitions(header: list[str], body: Sheet) -> Reading:
 
     acts = np.bincount(sources, minlength=len(states)) > 0
     ends = [states[state] for state in np.flatnonzero(~acts).tolist()]
-    refuse_lookalikes("state", ends, origins)
+    _refuse_lookalikes("state", set(origins) ^ set(targets), states)
+    _refuse_lookalikes("action", {name for name in actions if len(str(name)) > 1}, actions)
     if "done" in columns:
         done = _truths(body, columns["done"])
     else:
@@ -134,6 +136,9 @@ def _columns(header: list[str], body: Sheet) -> tuple[dict[str, int], list[str]]
             f"the header {', '.join(header)[:120]} needs one column for "
             f"{(missing or ['the reward or the cost'])[0]}; use the headings {HEADINGS}"
         )
+    for column in unread:
+        if heading(header[column]) == "idoutcome" and len({row[column] for row in body.rows}) > 1:
+            raise ModelError("each idoutcome is a model of its own; keep the rows of one")
     for column in unread if "done" not in columns else ():
         flags = {_TRUTHS.get(row[column].casefold()) for row in body.rows}
         if flags == {True, False}:
@@ -143,6 +148,16 @@ def _columns(header: list[str], body: Sheet) -> tuple[dict[str, int], list[str]]
             )
     notes = [f"the column {header[column]!r} is not read" for column in unread]
     return columns, notes
+
+
+def _refuse_lookalikes(kind: str, suspects: set[Hashable], labels: Sequence[Hashable]) -> None:
+    """A name that is typed in two ways would quietly become two states or actions."""
+    spellings: dict[str, str] = {}
+    for name in (label for label in labels if isinstance(label, str)):
+        plain = re.sub(r"[\s_]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
+        first = spellings.setdefault(plain, name)
+        if first != name and suspects & {first, name}:
+            raise ModelError(f"the {kind} {first!r} is also written {name!r}; spell it in one way")
 
 
 def _count_rows(sheet: Sheet, rows: list[int]) -> bool:
