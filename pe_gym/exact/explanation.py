@@ -8,7 +8,7 @@ import numpy as np
 from pe_gym.arrays import Floats
 from pe_gym.model import Model
 from pe_gym.model.tables import merged
-from pe_gym.results import Result, Table
+from pe_gym.results import Result, Table, number
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,19 @@ class Backup(Result):
     value: float
     gamma: float
     branches: tuple[Branch, ...]
+    error_bound: float = 0.0
+    """The largest bound of any successor's value. Smaller digits are not printed."""
 
     def table(self) -> list[tuple[str, ...]]:
         """A header, then a row for each outcome."""
         rows = [("action", "pi(a|s)", "q(s,a)", "next", "p", "r", "v(next)", "contribution")]
         for branch in self.branches:
-            head = branch.action_name, f"{branch.chance:.6g}", f"{branch.q:.6g}"
+            head = branch.action_name, number(branch.chance), number(branch.q, self.error_bound)
             for leaf in branch.leaves:
-                numbers = leaf.probability, leaf.reward, leaf.next_value, leaf.contribution
-                p, r, v, share = (f"{number:.6g}" for number in numbers)
+                p, r = number(leaf.probability), number(leaf.reward)
+                v = number(leaf.next_value, self.error_bound)
+                weight = branch.chance * leaf.probability * (not leaf.done)
+                share = number(leaf.contribution, weight * self.error_bound)
                 rows.append((*head, f"{leaf.observation}{' (end)' * leaf.done}", p, r, v, share))
                 head = "", "", ""
         return list(rows)
@@ -59,7 +63,7 @@ class Backup(Result):
     def blocks(self) -> list[Table]:
         header, *rows = self.table()
         formula = f"sum of pi(a|s) p [r + {self.gamma:.15g} v(next)]"
-        caption = f"v({self.observation}) = {formula} = {self.value:.6g}"
+        caption = f"v({self.observation}) = {formula} = {number(self.value, self.error_bound)}"
         return [Table(rows, header, caption, right_aligned=True)]
 
 
@@ -69,6 +73,7 @@ def explain(
     probabilities: Floats,
     gamma: float,
     next_values: Floats,
+    bounds: Floats,
 ) -> Backup:
     """The backup of one observation, given the weight of each state behind it."""
     first = next(iter(weights))
@@ -89,6 +94,10 @@ def explain(
             leaves.append(
                 Leaf(p, successor, model.observations[successor], reward, done, future, share)
             )
-        branches.append(Branch(action, model.action_name(action), chance, q, tuple(leaves)))
+        branches.append(
+            Branch(action, model.interface.action_name(action), chance, q, tuple(leaves))
+        )
     value = sum(leaf.contribution for branch in branches for leaf in branch.leaves)
-    return Backup(model.observations[first], value, gamma, tuple(branches))
+    successors = [leaf.successor for branch in branches for leaf in branch.leaves if not leaf.done]
+    bound = float(bounds[successors].max(initial=0))
+    return Backup(model.observations[first], value, gamma, tuple(branches), bound)

@@ -1,72 +1,45 @@
-"""The forms of policy that need more than the model to be read."""
+"""Reads the policy of a public verb, which may be ``"optimal"`` and so need planning first."""
 
-from importlib import import_module
 from typing import Any
 
-import numpy as np
-
-from pe_gym.arrays import Ints
+from pe_gym.adapters.wrappers import tightest
 from pe_gym.errors import PolicyError
+from pe_gym.exact.process import Process
+from pe_gym.limits import checked_horizon
 from pe_gym.model import Model
-from pe_gym.policy import TimedPolicy, action_probabilities
-from pe_gym.policy.forms import keyed_by
+from pe_gym.policy import Policy, read_policy
 from pe_gym.results import Result
 
 
-def resolve_policy(model: Model, policy: Any, gamma: float) -> Any:
+def resolve_policy(model: Model, policy: Any, gamma: float | None) -> Any:
     """Turns ``"optimal"``, or the result of ``solve``, into its policy. Others pass through."""
     if isinstance(policy, str) and policy == "optimal":
-        # Planning evaluates policies, so it cannot be imported at the top.
-        policy = import_module("pe_gym.exact.planning").solve(model, gamma=gamma)
+        if gamma is None:
+            raise PolicyError('the policy "optimal" depends on the discount; give gamma as well')
+        from pe_gym.exact.planning import solve
+
+        policy = solve(model, gamma=gamma)
     return getattr(policy, "policy", policy) if isinstance(policy, Result) else policy
 
 
-def timed_actions(model: Model, policy: TimedPolicy) -> Ints:
-    """``(H, S)``: the index of the action that each state takes at each step."""
-    actions = np.asarray(policy.actions)
-    if (
-        actions.ndim != 2
-        or actions.dtype.kind not in "iu"
-        or actions.shape[1] != len(policy.observations)
-    ):
+def policy_for(model: Model, policy: Any, gamma: float | None) -> Policy:
+    """Any form of policy that a verb takes."""
+    return read_policy(resolve_policy(model, policy, gamma), model.interface)
+
+
+def episode_process(model: Model, policy: Any, gamma: float | None, horizon: int | None) -> Process:
+    """Real episodes: they last until the model's time limit or ``horizon``, whichever is first."""
+    model.required_start("an episode")
+    asked = None if horizon is None else checked_horizon(horizon)
+    played = policy_for(model, policy, gamma)
+    steps = tightest(played.steps if asked is None else asked, model.time_limit)
+    if played.steps is not None and steps is not None and steps > played.steps:
         raise PolicyError(
-            f"the timed policy's actions have shape {actions.shape} and type {actions.dtype}; "
-            f"they must be whole numbers, (steps, {len(policy.observations)})"
+            f"the policy covers {played.steps:,} steps, but episodes may last {steps:,}; "
+            f"give a horizon of at most {played.steps:,}"
         )
-    columns = model.observation_index
-    if policy.observations != model.distinct_observations:
-        position = {key: column for column, key in enumerate(policy.observations)}
-        columns = np.array([position.get(key, -1) for key in model.observations])
-        unanswered = (columns < 0) & ~model.terminal
-        if unanswered.any():
-            missing = model.observations[int(unanswered.argmax())]
-            raise PolicyError(f"the timed policy has no action for observation {missing!r}")
-    chosen: Ints = actions[:, columns]
-    if model.first_action:
-        chosen = chosen.astype(np.int32) - model.first_action
-    chosen[:, model.terminal] = model.available[model.terminal].argmax(axis=1)
-    states = np.arange(model.n_states)
-    for step, row in enumerate(chosen):
-        known = row.min() >= 0 and row.max() < model.n_actions
-        if not (known and (model.offers_every_action or model.available[states, row].all())):
-            try:
-                action_probabilities(model, policy[step])
-            except PolicyError as error:
-                raise PolicyError(f"at step {step}, {error}") from error
-    return chosen
+    return Process(model, played, steps)
 
 
-def playable_policy(model: Model, actions: Ints) -> Any:
-    """Action indices by state, ``(S,)`` or ``(H, S)``, as the env's actions by observation."""
-    if not model.states_are_observations:
-        by_observation = np.zeros(
-            (*actions.shape[:-1], len(model.distinct_observations)), actions.dtype
-        )
-        acting = ~model.terminal
-        by_observation[..., model.observation_index[acting]] = actions[..., acting]
-        actions = by_observation
-    if model.first_action:
-        actions = actions.astype(np.int64) + model.first_action
-    if actions.ndim == 2:
-        return TimedPolicy(actions, model.distinct_observations)
-    return keyed_by(model.distinct_observations, actions)
+def timed_actions(model: Model, policy: Any) -> Any:
+    return read_policy(policy, model.interface).choices

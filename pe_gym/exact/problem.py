@@ -1,13 +1,15 @@
 """From a caller's arguments to what the solvers take, and back."""
 
 import reprlib
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, offsets_of, read_only
+from pe_gym.arrays import Floats, Ints, offsets_of, read_only, reduce_rows
 from pe_gym.model import Model
+from pe_gym.solvers.backup import action_values
 from pe_gym.solvers.chain import Chain, chain_of
 from pe_gym.solvers.mdp import Mdp, unsigned
 
@@ -72,6 +74,41 @@ def one_hot(model: Model, actions: Ints) -> Floats:
 
 def policy_chain(model: Model, probabilities: Floats, gamma: float) -> Chain:
     return chain_of(mdp_of(model), by_row(model, probabilities), gamma)
+
+
+def rewards_by_step(model: Model) -> Callable[[int], tuple[Floats, Floats]]:
+    """``step -> (S, A)`` expected rewards, and expected absolute rewards."""
+    clock, outcomes = model.clock, model.outcomes
+    if clock is None:
+        return lambda _: (model.expected_rewards, model.reward_magnitudes)
+    steady = outcomes.probabilities * outcomes.rewards
+    steady[clock.entries] = 0
+    fixed = [reduce_rows(np.add, paid, outcomes.offsets) for paid in (steady, np.abs(steady))]
+    rows = np.searchsorted(outcomes.offsets, clock.entries, side="right") - 1
+
+    def at(step: int) -> tuple[Floats, Floats]:
+        paid = outcomes.probabilities[clock.entries] * clock.rewards[step]
+        rewards, magnitudes = (table.copy() for table in fixed)
+        np.add.at(rewards, rows, paid)
+        np.add.at(magnitudes, rows, np.abs(paid))
+        shape = model.available.shape
+        return read_only(rewards).reshape(shape), read_only(magnitudes).reshape(shape)
+
+    return at
+
+
+def q_by_step(model: Model, gamma: float) -> Callable[[int, Floats], Floats]:
+    """``(step, values a step later) -> (S, A)`` q. It is ``-inf`` for an action not offered."""
+    mdp, rewards_at = mdp_of(model), rewards_by_step(model)
+
+    def at(step: int, later: Floats) -> Floats:
+        paying = mdp
+        if model.clock is not None:
+            paying = mdp.paying(*(by_row(model, table) for table in rewards_at(step)))
+        q: Floats = by_action(model, action_values(paying, gamma, later), -np.inf)
+        return q
+
+    return at
 
 
 def checked_method(method: object, known: tuple[str, ...]) -> str:

@@ -1,85 +1,179 @@
-"""A model with its policy and horizon fixed: the process that episodes are drawn from."""
+"""A model under a policy: its chain, its solves, and its steps forwards and backwards."""
 
 import reprlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pe_gym.adapters.wrappers import tightest
-from pe_gym.arrays import Floats, Ints, Mask, owners
+from pe_gym.arrays import Floats, Ints, Mask, owners, reduce_rows
 from pe_gym.errors import PolicyError
-from pe_gym.exact.policies import resolve_policy, timed_actions
-from pe_gym.limits import checked_horizon
+from pe_gym.exact import induction
+from pe_gym.exact.problem import mdp_of, policy_chain, rewards_by_step, rows_of
+from pe_gym.exact.process_steps import Tally, advance
+from pe_gym.limits import MAX_HORIZON
 from pe_gym.model import Model
 from pe_gym.model.outcomes import Outcomes, grouped
 from pe_gym.model.reachability import reachable
-from pe_gym.policy import TimedPolicy, action_probabilities
+from pe_gym.policy import Policy
+from pe_gym.progress import Progress
+from pe_gym.solvers.chain import Chain, chain_of
+from pe_gym.solvers.linear.occupancy import Visits
+from pe_gym.solvers.linear.relative import solve_relative
+from pe_gym.solvers.linear.solving import ChainValues, solve_chain
+from pe_gym.solvers.long_run.loops import settle_loops
+from pe_gym.solvers.tolerance import Tolerance
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Flows(NamedTuple):
+    """How often an episode makes each move, and where its probability ends up."""
+
+    counts: Floats
+    """The expected discounted number of times that each of ``process.moves`` is made."""
+    truncated: float
+    endless: float
+    ended: Floats | None
+    """With a horizon, the chance of terminating on each step that any episode takes."""
+    misplaced: float
+    """The most probability that an iterative solve has left in the wrong place."""
 
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """``probabilities`` is ``(S, A)``. A timed policy has a ``schedule``, ``(H, S)``, instead."""
+    """Episodes are cut at ``horizon``. A timed policy, or a model with a clock, needs one."""
 
     model: Model
-    probabilities: Floats | None
-    schedule: Ints | None
-    horizon: int | None
+    policy: Policy
+    horizon: int | None = None
 
     @property
     def start(self) -> Floats:
         return self.model.required_start("an episode")
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether every step has the same moves and rewards."""
+        return not self.policy.timed and self.model.clock is None
+
+    def within(self, horizon: int | None) -> "Process":
+        return replace(self, horizon=horizon)
+
+    def starting_from(self, start: Any) -> "Process":
+        return replace(self, model=self.model.replace(start=start))
+
+    def from_anywhere_in(self, other: "Process") -> "Process":
+        """This policy, taking over in any state that an episode of ``other`` can reach."""
+        return self.starting_from(other.reached / other.reached.sum())
+
+    # With no horizon, everything is a linear solve on the chain.
+
+    def chain(self, gamma: float) -> Chain:
+        choices = self.policy.choices
+        if choices is None or self.policy.timed:
+            return policy_chain(self.model, self.policy.stationary(), gamma)
+        return chain_of(mdp_of(self.model), rows_of(self.model, choices[0]), gamma)
+
+    def solve(
+        self,
+        gamma: float,
+        tolerance: Tolerance,
+        rewards: Floats | None = None,
+        *,
+        relative: bool = False,
+    ) -> ChainValues:
+        """The values with no horizon, which at γ = 1 need not be finite.
+
+        ``rewards`` has one for each of ``moves``, and then states that are not reached are worth 0.
+        ``relative`` asks that even tiny values be right to ``tolerance`` of their own size.
+        """
+        chain = self.chain(gamma)
+        if rewards is not None:
+            paid, offsets = self.at(0).probabilities * rewards, self.at(0).offsets
+            chain = chain.stopped_at(~self.reached)._replace(
+                rewards=reduce_rows(np.add, paid, offsets),
+                magnitudes=reduce_rows(np.add, np.abs(paid), offsets),
+            )
+        settled = settle_loops(chain)
+        found = (solve_relative if relative else solve_chain)(settled.chain, tolerance)
+        return found._replace(values=settled.completed(found.values))
+
+    def visits(self, gamma: float) -> Visits:
+        """The transposed solve: discounted steps from each state, with no horizon."""
+        return Visits(self.chain(gamma).stopped_at(~self.reached), self.start)
+
+    # The moves that episodes can make.
+
     @cached_property
-    def chosen(self) -> Mask:
-        """``(S, A)``: the actions that the policy ever chooses."""
-        if self.probabilities is not None:
-            return self.probabilities > 0
-        assert self.schedule is not None
-        return np.stack([(self.schedule == a).any(axis=0) for a in range(self.model.n_actions)], 1)
+    def reached(self) -> Mask:
+        """The states in which an episode can act, if time allows."""
+        return self.model.reachable(self.policy.chosen)
 
     @cached_property
     def taken(self) -> Mask:
-        """Those of them that an episode can get to take, if time allows."""
-        return self.chosen & self.model.reachable(self.chosen)[:, None]
+        """``(S, A)``: the actions that the policy ever takes in those states."""
+        return self.policy.chosen & self.reached[:, None]
 
     @cached_property
-    def moves(self) -> Outcomes:
-        """The outcomes of those actions. ``rows(step)`` says which row each state draws from.
-
-        A policy that ignores the step is folded in, which leaves one row a state.
-        """
-        outcomes = self.model.outcomes
-        kept = outcomes.keep(np.repeat(self.taken.ravel(), np.diff(outcomes.offsets)))
-        if self.probabilities is None:
-            return kept
-        return kept._replace(
-            n_actions=1,
-            offsets=kept.offsets[:: kept.n_actions].copy(),
-            probabilities=kept.probabilities * self.probabilities.ravel()[self.pairs],
-        )
+    def entries(self) -> Ints:
+        """For each move, its place among the model's outcomes."""
+        return np.flatnonzero(np.repeat(self.taken.ravel(), np.diff(self.model.outcomes.offsets)))
 
     @cached_property
     def pairs(self) -> Ints:
         """For each move, ``state * n_actions + action``."""
-        pairs = owners(self.model.outcomes.offsets)
-        return pairs[self.taken.ravel()[pairs]]
+        return owners(self.model.outcomes.offsets)[self.entries]
 
     @cached_property
     def origins(self) -> Ints:
         """For each move, the state it leaves."""
         return self.pairs // self.model.n_actions
 
-    def rows(self, step: int) -> Ints:
-        return self._first_rows if self.schedule is None else self._first_rows + self.schedule[step]
+    @cached_property
+    def moves(self) -> Outcomes:
+        """The outcomes of the actions ``taken``, with a row for each state and action.
+
+        A policy that ignores the step is folded in, which leaves one row for each state.
+        """
+        outcomes = self.model.outcomes
+        offsets = np.searchsorted(self.entries, outcomes.offsets).astype(np.int32)
+        columns = (column[self.entries] for column in outcomes[2:])
+        kept = Outcomes(outcomes.n_actions, offsets, *columns)
+        return kept if self.policy.timed else self._folded(kept, 0)
+
+    def at(self, step: int) -> Outcomes:
+        """``moves`` with one row for each state, and the chances and rewards of this step."""
+        moves = self._folded(self.moves, step) if self.policy.timed else self.moves
+        if self.model.clock is None:
+            return moves
+        return moves._replace(rewards=self.model.rewards_at(step)[self.entries])
+
+    @property
+    def reward_sizes(self) -> Floats:
+        """For each move, the largest absolute reward that it pays at any step."""
+        sizes, clock = np.abs(self.model.outcomes.rewards), self.model.clock
+        if clock is not None:
+            sizes[clock.entries] = np.abs(clock.rewards).max(axis=0)
+        return sizes[self.entries]
+
+    def stretches(self, steps: int, *, backwards: bool = False) -> Iterator[tuple[int, Outcomes]]:
+        """Splits the first ``steps`` into short runs of like steps: each one's length and moves."""
+        size = len(self.entries) + self.model.n_states
+        length = max(induction.UPDATES_PER_BATCH // size, 1) if self.is_steady else 1
+        firsts = range(0, steps, length)
+        for first in reversed(firsts) if backwards else firsts:
+            yield min(length, steps - first), self.at(first)
 
     @cached_property
     def endless(self) -> Mask:
         """States that an episode can reach, and from which it can never end by itself."""
         moves = self.moves
         ending = np.bincount(self.origins[moves.done], minlength=moves.n_states) > 0
-        endless: Mask = self.taken.any(axis=1) & ~leading_to(moves, ending)
+        endless: Mask = self.reached & ~leading_to(moves, ending)
         return endless
 
     def require_end(self, whose: str = "the policy") -> None:
@@ -90,36 +184,129 @@ class Process:
                 f"{reprlib.repr(observation)}, and there is no time limit; give a horizon"
             )
 
-    def from_anywhere_in(self, other: "Process") -> "Process":
-        """This policy, taking over in any state that an episode of ``other`` can reach."""
-        reached = other.taken.any(axis=1)
-        return replace(self, model=self.model.replace(start=reached / reached.sum()))
+    # Step by step.
 
-    def within(self, horizon: int | None) -> "Process":
-        return replace(self, horizon=horizon)
+    def transitions(self, step: int = 0) -> "csr_array":
+        """``(S, S)``: the chances of going on from each state to each, without discount."""
+        from scipy.sparse import csr_array
+
+        outcomes, n = self.model.outcomes, self.model.n_states
+        weights = np.repeat(self.policy.at(step).ravel(), np.diff(outcomes.offsets))
+        chances = weights * outcomes.probabilities * ~outcomes.done
+        columns = chances, outcomes.successors, outcomes.offsets[:: outcomes.n_actions]
+        matrix = csr_array(columns, (n, n), copy=True)
+        matrix.eliminate_zeros()
+        matrix.sum_duplicates()
+        return matrix
+
+    def rewards(self, step: int = 0) -> Floats:
+        """``(S,)``: the expected reward of one step from each state."""
+        rewards: Floats = (self.policy.at(step) * self._rewards_at(step)[0]).sum(axis=1)
+        return rewards
+
+    def step_forward(self, presence: Floats, step: int) -> Floats:
+        """From the chance of being in each state, ``(S,)`` or ``(S, k)``, to that a step later."""
+        later: Floats = self._step_matrix(step).T @ presence
+        return later
+
+    def step_back(self, values: Floats, step: int) -> Floats:
+        """Σ p(s'|s) v(s'), ``(S,)`` or ``(S, k)``. A backup adds ``rewards`` to γ times this."""
+        expected: Floats = self._step_matrix(step) @ values
+        return expected
+
+    def backward(self, gamma: float) -> induction.Induction:
+        """Backward induction, ready to run from the horizon."""
+        assert self.horizon is not None
+        return induction.following(self.model, self.policy, gamma, self.horizon)
+
+    def forward(self) -> Iterator[Floats]:
+        """The chance of acting in each state at each step, until the horizon or until none is."""
+        tally, steps = self._tally(), MAX_HORIZON if self.horizon is None else self.horizon
+        for step in range(steps):
+            presence = tally.presence.copy()
+            if not advance(self.at(step), 1.0, tally, np.empty(1)):
+                return
+            yield presence
+
+    def flows(self, gamma: float = 1.0) -> Flows:
+        if self.horizon is not None:
+            return self._flows_within(self.horizon, gamma)
+        moves, endless, visits = self.moves, self.endless, self.visits(gamma)
+        counts = visits.counts[self.origins] * moves.probabilities
+        trapped = ~moves.done & endless[moves.successors] & ~endless[self.origins]
+        never = float(counts[trapped].sum() + self.start[endless].sum())
+        return Flows(counts, 0.0, never, None, visits.misplaced)
+
+    def _flows_within(self, horizon: int, gamma: float) -> Flows:
+        tally, size = self._tally(), len(self.entries) + self.model.n_states
+        ended, steps = [np.empty(0)], 0
+        with Progress("following episodes", horizon) as progress:
+            for count, moves in self.stretches(horizon):
+                if steps and self.is_steady:  # episodes often end long before a huge time limit
+                    induction.check_work(horizon if self.endless.any() else steps, size)
+                chances = np.empty(count)
+                taken = advance.for_work(count * size / 8)(moves, gamma, tally, chances)
+                ended.append(chances[:taken])
+                steps += taken
+                if taken < count:
+                    break
+                progress.update(steps)
+        return Flows(tally.counts, float(tally.presence.sum()), 0.0, np.concatenate(ended), 0.0)
+
+    def _step_matrix(self, step: int) -> "csr_array":
+        return self.transitions(step) if self.policy.timed else self._steady_matrix
 
     @cached_property
-    def _first_rows(self) -> Ints:
-        return np.arange(self.model.n_states, dtype=np.int32) * self.moves.n_actions
+    def _steady_matrix(self) -> "csr_array":
+        return self.transitions()
+
+    @cached_property
+    def _rewards_at(self) -> Callable[[int], tuple[Floats, Floats]]:
+        return rewards_by_step(self.model)
+
+    def _tally(self) -> Tally:
+        return Tally(self.start.copy(), np.zeros(self.model.n_states), np.zeros(len(self.entries)))
+
+    def _folded(self, by_action: Outcomes, step: int) -> Outcomes:
+        if self.policy.choices is None or not self.policy.timed:
+            weights = self.policy.at(step).ravel()[self.pairs]
+        else:
+            weights = self.policy.choices[step][self.origins] == self._actions
+        return by_action._replace(
+            n_actions=1,
+            offsets=by_action.offsets[:: by_action.n_actions].copy(),
+            probabilities=by_action.probabilities * weights,
+        )
+
+    @cached_property
+    def _actions(self) -> Ints:
+        return self.pairs % self.model.n_actions
+
+    # Until sampling has moved to ``policy`` and ``at``.
+
+    @property
+    def probabilities(self) -> Floats | None:
+        return None if self.policy.timed else self.policy.probabilities
+
+    @property
+    def schedule(self) -> Ints | None:
+        if self.policy.timed and self.policy.choices is None:
+            raise PolicyError("a timed policy that acts at random cannot be played yet")
+        return self.policy.choices if self.policy.timed else None
+
+    @property
+    def chosen(self) -> Mask:
+        return self.policy.chosen
+
+    def rows(self, step: int) -> Ints:
+        first = np.arange(self.model.n_states, dtype=np.int32) * self.moves.n_actions
+        return first if self.schedule is None else first + self.schedule[step]
 
 
 def process_of(model: Model, policy: Any, gamma: float | None, horizon: int | None) -> Process:
-    """Episodes last until the model's time limit or ``horizon``, whichever comes first."""
-    model.required_start("an episode")
-    if gamma is None and isinstance(policy, str) and policy == "optimal":
-        raise PolicyError('the policy "optimal" depends on the discount; give gamma as well')
-    asked = None if horizon is None else checked_horizon(horizon)
-    policy = resolve_policy(model, policy, 1.0 if gamma is None else gamma)
-    if not isinstance(policy, TimedPolicy):
-        steps = tightest(asked, model.time_limit)
-        return Process(model, action_probabilities(model, policy), None, steps)
-    steps = tightest(len(policy) if asked is None else asked, model.time_limit)
-    if steps is not None and steps > len(policy):
-        raise PolicyError(
-            f"the policy covers {len(policy):,} steps, but episodes may last {steps:,}; "
-            f"give a horizon of at most {len(policy):,}"
-        )
-    return Process(model, None, np.ascontiguousarray(timed_actions(model, policy)), steps)
+    from pe_gym.exact.policies import episode_process
+
+    return episode_process(model, policy, gamma, horizon)
 
 
 def leading_to(moves: Outcomes, targets: Mask) -> Mask:

@@ -1,209 +1,422 @@
 """What evaluating a policy tells, and all that follows from its values."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, read_only
-from pe_gym.exact import horizon as horizons
-from pe_gym.exact import summary
+from pe_gym.arrays import Floats, read_only
+from pe_gym.errors import ConvergenceError
+from pe_gym.exact import derived, summary
 from pe_gym.exact.explanation import Backup, explain
-from pe_gym.exact.policies import playable_policy
-from pe_gym.exact.problem import by_action, mdp_of, policy_chain
-from pe_gym.exact.visits import expected_visits, timed_visits
+from pe_gym.exact.induction import Induction
+from pe_gym.exact.problem import q_by_step
+from pe_gym.exact.process import Process
 from pe_gym.model import Model
-from pe_gym.results import Result, fields_of
-from pe_gym.solvers.backup import action_values
-from pe_gym.solvers.linear.solving import Accuracy
+from pe_gym.policy import Policy
+from pe_gym.results import Result, counted, fields_of, number, rounded_up, value_range
+from pe_gym.solvers.long_run.average import LongRun
 from pe_gym.solvers.long_run.loops import Loop
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_NEGLIGIBLE_DISCOUNT = 1e-17
+
+
+class Bounded(NamedTuple):
+    """A number and its largest possible error. It prints its proven digits."""
+
+    value: float
+    bound: float
+
+    def __str__(self) -> str:
+        return number(*self)
+
+    def exceeds(self, other: "Bounded") -> bool:
+        return self.value - self.bound > other.value + min(other.bound, 1e300)
+
+
+class _OldKeywords(type):
+    def __call__(cls, **given: Any) -> Any:
+        if "model" in given:
+            model, chances = given.pop("model"), given.pop("probabilities")
+            rule = chances.argmax(axis=1) if given.pop("policy", None) is not None else chances
+            given["process"] = Process(model, Policy.of_rule(model.interface, rule))
+            if "horizon" in given:
+                from pe_gym.exact.horizon import evaluate_over
+                from pe_gym.solvers.tolerance import Tolerance
+
+                policy = given["process"].policy
+                if given["timed_actions"] is not None:
+                    policy = Policy(model.interface, given["timed_actions"], True)
+                return evaluate_over(
+                    model, policy, given["gamma"], given["horizon"], Tolerance(1e-8)
+                )
+            given["error_bounds"] = np.full(model.n_states, given.pop("error_bound"))
+        return super().__call__(**given)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation(Result):
-    """A policy's ``values``, one for each state. No finite one is off by over ``error_bound``."""
+class Evaluation(Result, metaclass=_OldKeywords):
+    """A policy's ``values``, one for each state. None is off by more than its ``error_bounds``."""
 
     FIELDS: ClassVar[tuple[str, ...]] = (
         *("gamma", "horizon", "method", "sweeps", "start_value", "time_limited_value"),
         *("error_bound", "values", "q"),
     )
 
-    model: Model
+    process: Process
     gamma: float
     values: Floats
-    error_bound: float
+    error_bounds: Floats
     method: str
-    probabilities: Floats
-    """``(S, A)``: the policy, or for one that depends on the step, its first step."""
     sweeps: int = 0
-    horizon: int | None = None
     loops: tuple[Loop, ...] = ()
     """At γ = 1, the first few of the ``n_loops`` sets of states that the policy never leaves."""
     n_loops: int = 0
     next_values: Floats | None = None
     """With a horizon, the values one step later."""
-    timed_actions: Ints | None = None
+    is_iterate: bool = False
+    """Whether ``theta`` stopped the method early. The values are then printed as it left them."""
+
+    @property
+    def model(self) -> Model:
+        return self.process.model
+
+    @property
+    def horizon(self) -> int | None:
+        return self.process.horizon
+
+    @cached_property
+    def error_bound(self) -> float:
+        """No finite value is further than this from the truth."""
+        return float(self.error_bounds.max())
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """``(S, A)``: the policy, or for one that depends on the step, its first step."""
+        policy = self.process.policy
+        return (Policy.uniform(policy.interface) if policy.steps == 0 else policy).at(0)
+
+    @property
+    def timed_actions(self) -> Any:
+        return self.process.policy.rules if self.process.policy.timed else None
 
     @cached_property
     def q(self) -> Floats:
         """``(S, A)``: take the action, then follow the policy. ``-inf`` if it is not offered."""
-        q = action_values(mdp_of(self.model), self.gamma, self._successor_values)
-        table: Floats = by_action(self.model, q if self.horizon != 0 else np.zeros_like(q), -np.inf)
-        return table
+        if self.horizon == 0:
+            return np.where(self.model.available, 0.0, -np.inf)
+        return q_by_step(self.model, self.gamma)(0, self._successor_values)
 
-    @cached_property
+    @property
     def start_value(self) -> float | None:
         """The value over the start distribution, or None if the model has none."""
-        return self._at_start(self.values)
+        return None if self._start is None else self._start.value
 
-    @cached_property
+    @property
     def time_limited_value(self) -> float | None:
         """The start value if episodes are cut at the env's time limit, where there is one."""
-        limit = self.model.time_limit
-        if limit is None or self.model.start is None or self.timed_actions is not None:
-            return None
-        chain = policy_chain(self.model, self.probabilities, self.gamma)
-        accuracy = Accuracy(1e-6, self.model.largest_reward)
-        return self._at_start(horizons.follow(chain, self.gamma, limit, accuracy).values)
+        return None if self._time_limited is None else self._time_limited.value
+
+    @property
+    def score(self) -> float:
+        """The start value, for ranking policies: ``-inf`` where there is none."""
+        return -math.inf if self._start is None or math.isnan(self._start.value) else self._start[0]
+
+    def beats(self, other: "Evaluation") -> bool:
+        """Whether this is proven to earn more from the start; for endless totals, more a step."""
+        assert self._start is not None and other._start is not None
+        if self.score != other.score or math.isfinite(self.score) or not self._has_gain:
+            own, rival = (Bounded(r.score, r._start.bound) for r in (self, other) if r._start)
+            return own.exceeds(rival)
+        assert self._start_gain is not None and other._start_gain is not None
+        return self._start_gain.exceeds(other._start_gain)
+
+    # By observation.
 
     def value(self, observation: Any) -> float:
         """The states behind the observation count by how often the policy visits them."""
-        self.model.states_behind(observation)
-        return float(self.observation_values[self.model.position_of(observation)])
+        self.model.interface.states_behind(observation)
+        return float(self.observation_values[self.model.interface.position_of(observation)])
 
     def explain(self, observation: Any) -> Backup:
         """The backup at one observation: each action, successor, probability and contribution."""
         if self.horizon == 0:
             raise ValueError("with a horizon of 0 no step is taken, so there is no backup to show")
-        states = self.model.states_behind(observation).tolist()
-        weights = {s: float(self._weights[s]) for s in states if self._weights[s]}
-        return explain(self.model, weights, self.probabilities, self.gamma, self._successor_values)
+        states = self.model.interface.states_behind(observation).tolist()
+        weights = {s: float(self._shares[s]) for s in states if self._shares[s]}
+        later = self._successor_values, self.printed_bounds
+        return explain(self.model, weights, self.probabilities, self.gamma, *later)
+
+    def by_observation(self, table: Floats) -> Floats:
+        """A row for each of ``model.distinct_observations``; NaN if no state shows it."""
+        interface = self.model.interface
+        return table if interface.states_are_observations else interface.mean(table, self._shares)
 
     @cached_property
     def observation_values(self) -> Floats:
-        """One value for each of ``model.distinct_observations``; NaN if no state shows it."""
-        return self._by_observation(self.values)
+        return self.by_observation(self.values)
+
+    @cached_property
+    def observation_error_bounds(self) -> Floats:
+        return self.by_observation(self.error_bounds)
 
     @cached_property
     def observation_q(self) -> Floats:
-        return self._by_observation(self.q)
+        return self.by_observation(self.q)
 
     @cached_property
     def observation_probabilities(self) -> Floats:
-        return self._by_observation(self.probabilities)
+        return self.by_observation(self.probabilities)
+
+    # With a horizon, at every step.
+
+    @cached_property
+    def values_by_step(self) -> Floats:
+        """``(H + 1, S)``: the values with ``t`` steps taken. The last row is 0."""
+        if self.horizon is None:
+            raise ValueError("without a horizon every step has the same values; use .values and .q")
+        return derived.values_by_step(self.process, self.gamma)
+
+    @cached_property
+    def q_by_step(self) -> Floats:
+        """``(H, S, A)``: Q with ``t`` steps taken."""
+        shape = (self.horizon or 0, *self.model.available.shape)
+        derived.check_dense(math.prod(shape), "Q for every step", "use a shorter horizon")
+        q, q_at = np.empty(shape), q_by_step(self.model, self.gamma)
+        for step, later in enumerate(self.values_by_step[1:]):
+            q[step] = q_at(step, later)
+        return q
+
+    # Where the policy goes.
+
+    @cached_property
+    def occupancy(self) -> Floats:
+        """``(S, A)``: expected discounted visits from the start, not normalised."""
+        return derived.occupancy(self.process, self.gamma)
+
+    @cached_property
+    def occupancy_error_bound(self) -> float:
+        """The errors of all finite entries of ``occupancy`` total no more than this."""
+        total = float(self.occupancy.sum(where=np.isfinite(self.occupancy)))
+        return derived.occupancy_error(self.process, self.gamma, total)
+
+    @cached_property
+    def stationary(self) -> Floats:
+        """``(S,)``: the long-run share of steps, if an episode that ends or is cut begins again."""
+        if self.horizon is None:
+            return self._long_run.stationary(self.process.start)
+        if self.horizon == 0:
+            raise ValueError("with a horizon of 0 no step is taken, so no state has a share")
+        visits: Floats = derived.occupancy(self.process, 1.0).sum(axis=1)
+        return visits / float(visits.sum())
+
+    @cached_property
+    def transitions(self) -> "csr_array":
+        """Sparse ``(S, S)``: the chances of going on. A row lacks the chance of ending."""
+        return self.process.transitions()
+
+    @cached_property
+    def rewards(self) -> Floats:
+        """``(S,)``: the expected reward of one step."""
+        return self.process.rewards()
+
+    def successor(self, states: Any = None) -> Floats:
+        """``(S, S)``: discounted visits from each state to each; or the rows of these states."""
+        return derived.successor_rows(self.process, self.gamma, states)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """The derivative of the start value by the policy's softmax logits, ``(S, A)``.
+
+        Where states share an observation it has a row for each observation instead. A policy that
+        depends on the step has one such table for each step.
+        """
+        self.model.required_start("the gradient")
+        if not math.isfinite(self.score):
+            raise ValueError(
+                f"the start value is {self.start_value}, which has no gradient; "
+                "use a gamma below 1, or a horizon"
+            )
+        if self.horizon is None:
+            by_state = derived.weighted_advantages(self.occupancy, self.q, self.values)
+        else:
+            by_state = derived.gradient_over_horizon(self.process, self.gamma, self.values_by_step)
+        interface = self.model.interface
+        if not (interface.has_hidden_state or interface.observations.numbered):
+            return by_state
+        return np.moveaxis(interface.total(np.moveaxis(by_state, -2, 0)), 0, -2)
+
+    # At γ = 1, in the long run.
+
+    @cached_property
+    def gain(self) -> Floats:
+        """``(S,)``: the reward per step in the long run. It is 0 where episodes end."""
+        return self._long_run.gain if self._never_settles() else np.zeros_like(self.values)
+
+    @cached_property
+    def bias(self) -> Floats:
+        """``(S,)``: the total of rewards less the gain. It is the value where that is finite."""
+        if not self._never_settles():
+            return self.values
+        return np.where(np.isfinite(self.values), self.values, self._long_run.bias)
+
+    @property
+    def start_gain(self) -> float | None:
+        return None if self._start_gain is None else self._start_gain.value
+
+    @property
+    def gain_error_bound(self) -> float:
+        return float(self._gain_bounds.max())
+
+    @property
+    def bias_error_bound(self) -> float:
+        unsettled = float(self._long_run.bias_bounds.max()) if self._never_settles() else 0.0
+        return max(unsettled, self.error_bound)
+
+    # To show and to export.
+
+    @property
+    def printed_bounds(self) -> Floats:
+        """For each value, the error below which its digits are not printed."""
+        return np.zeros_like(self.values) if self.is_iterate else self.error_bounds
 
     def summary_rows(self) -> list[tuple[str, str]]:
-        model = self.model
+        model, described = self.model, self.process.policy.description
         size = f"{model.n_states:,} states, {model.n_actions:,} actions"
-        steps = "to the episode's end" if model.notes else "no time limit"  # a note may set one
-        steps = steps if self.horizon is None else f"{self.horizon:,} steps"
-        rows = [
+        return [
             ("model", f"{model.name}: {size}" if model.name else size),
+            *([("policy", described)] if described else []),
             ("gamma", f"{self.gamma:.15g}"),
             ("method", self._method_text()),
-            ("values", summary.value_range(self.values)),
+            ("values", value_range(self.values, self.printed_bounds)),
+            *self._start_rows(),
+            *self._planning_rows(),
+            ("error bound", rounded_up(self.error_bound)),
+            *summary.loop_rows(model, self.loops, self.n_loops),
+            *(("note", note) for note in model.notes),
         ]
-        if self.start_value is not None:
-            rows.append(("start value", f"{summary.number(self.start_value)} ({steps})"))
-        if self.horizon is None and self.time_limited_value is not None:
-            limited = summary.number(self.time_limited_value)
-            rows.append(("under the time limit", f"{limited} ({model.time_limit:,} steps)"))
-        rows += self._planning_rows()
-        rows.append(("error bound", summary.rounded_up(self.error_bound)))
-        rows += summary.loop_rows(model, self.loops, self.n_loops)
-        return rows + [("note", note) for note in model.notes]
 
     def fields(self) -> dict[str, Any]:
+        long_run = ("gain", "bias", "start_gain", "gain_error_bound", "bias_error_bound")
+        try:
+            endless = fields_of(self, *long_run) if self._has_gain else {}
+        except ConvergenceError:
+            endless = dict.fromkeys(long_run)
+        policy = self.process.policy
         return {
             **fields_of(self.model, "name", "time_limit", "action_names"),
             **super().fields(),
+            **endless,
             "policy": self._exported_policy(),
+            **({"scored": policy.description} if policy.description else {}),
             "observations": self.model.observations,
             "loops": [fields_of(loop, "states", "total") for loop in self.loops],
             "notes": self.model.notes,
         }
 
     def records(self) -> Iterator[list[Any]]:
-        """For each observation: its value, its action if that is certain, then Q and π."""
-        model, chances = self.model, self.observation_probabilities
-        labels = [model.action_name(action) for action in range(model.n_actions)]
-        choice = ["action", "action_name"] if model.action_names else ["action"]
-        yield ["observation", "value", *choice, *(f"{k}_{label}" for k in "qp" for label in labels)]
-        numbers = np.column_stack([self.observation_values, self.observation_q, chances])
-        certain = np.count_nonzero(chances, axis=1) == 1
-        for position in np.unique(model.observation_index).tolist():
-            value, *rest = numbers[position].tolist()
-            action = int(chances[position].argmax())
-            cells = (
-                [action + model.first_action, labels[action]] if certain[position] else [None] * 2
-            )
-            yield [model.distinct_observations[position], value, *cells[: len(choice)], *rest]
+        tables = self.observation_values, self.observation_q, self.observation_probabilities
+        return summary.observation_records(self.model.interface, *tables)
 
     def _exported_policy(self) -> Any:
-        model = self.model
-        if self.timed_actions is not None:
-            return playable_policy(model, self.timed_actions)
+        if self.process.policy.timed:
+            return self.process.policy.plain()
         # An observation that no state shows has no rule.
         chances = np.nan_to_num(self.observation_probabilities)
-        if isinstance(model.distinct_observations, range):
-            return chances
-        return dict(zip(model.distinct_observations, chances, strict=True))
+        return self.model.interface.observations.keyed(chances)
 
     def _method_text(self) -> str:
-        counted = self.sweeps and self.horizon is None
-        return self.method + (
-            f", {self.sweeps:,} sweep{'s' * (self.sweeps > 1)}" if counted else ""
-        )
+        swept = self.sweeps and self.horizon is None
+        return f"{self.method}, {counted(self.sweeps, 'sweep')}" if swept else self.method
+
+    def _start_rows(self) -> list[tuple[str, str]]:
+        model, rows = self.model, []
+        steps = "to the episode's end" if model.notes else "no time limit"  # a note may set one
+        steps = steps if self.horizon is None else counted(self.horizon, "step")
+        if self._start is not None:
+            start = self._start._replace(bound=0.0) if self.is_iterate else self._start
+            rows.append(("start value", f"{start} ({steps})"))
+        if self._has_gain:
+            try:
+                gain = self._start_gain or value_range(self.gain, self._gain_bounds)
+                rows.append(("reward per step", f"{gain} (in the long run)"))
+            except ConvergenceError:
+                rows.append(("reward per step", "could not be proven"))
+        if self.horizon is None and model.time_limit is not None and self._time_limited:
+            limited = f"{self._time_limited} ({counted(model.time_limit, 'step')})"
+            rows.append(("under the time limit", limited))
+        return rows
 
     def _planning_rows(self) -> list[tuple[str, str]]:
         return []
 
-    def _at_start(self, values: Floats) -> float | None:
+    def _at_start(self, values: Floats, bounds: Floats) -> Bounded | None:
         start = self.model.start
         if start is None:
             return None
+        states = start.nonzero()[0]
         with np.errstate(invalid="ignore"):  # inf and -inf together have no mean
-            return float(start[start > 0] @ values[start > 0])
+            return Bounded(*(float(start[states] @ table[states]) for table in (values, bounds)))
+
+    def _at_start_after(self, induction: Induction) -> Bounded | None:
+        """None if the env's time limit is so long that no summary should wait for it."""
+        return (
+            self._at_start(induction.values, induction.bounds)
+            if induction.finishes_soon()
+            else None
+        )
+
+    @cached_property
+    def _start(self) -> Bounded | None:
+        return self._at_start(self.values, self.error_bounds)
+
+    @cached_property
+    def _time_limited(self) -> Bounded | None:
+        limit = self.model.time_limit
+        if limit is None or self.model.start is None or self.process.policy.timed:
+            return None
+        unfelt = self.horizon is None and self.gamma**limit < _NEGLIGIBLE_DISCOUNT
+        if limit == self.horizon or (unfelt and not self.is_iterate):
+            return self._start
+        return self._at_start_after(self.process.within(limit).backward(self.gamma))
+
+    @property
+    def _has_gain(self) -> bool:
+        return self.gamma == 1 and self.horizon is None and self._never_settles()
+
+    def _never_settles(self) -> bool:
+        """Whether some state has no finite total. Refuses a result that has no long run."""
+        if self.gamma != 1 or self.horizon is not None:
+            raise ValueError("gain and bias describe the long run, and need gamma=1 and no horizon")
+        return not np.isfinite(self.values).all()
+
+    @cached_property
+    def _long_run(self) -> LongRun:
+        return LongRun(self.process.chain(1.0))
+
+    @property
+    def _gain_bounds(self) -> Floats:
+        return self._long_run.gain_bounds if self._never_settles() else np.zeros_like(self.values)
+
+    @cached_property
+    def _start_gain(self) -> Bounded | None:
+        return self._at_start(self.gain, self._gain_bounds)
 
     @property
     def _successor_values(self) -> Floats:
         return self.values if self.next_values is None else self.next_values
 
     @cached_property
-    def _weights(self) -> Floats:
-        """Each state's share of its observation."""
-        model = self.model
-        shares = np.zeros(model.n_states)
-        seen = model.observation_index
-        # Where the policy never goes, use where any play goes; failing that, count states equally.
-        for weights in self._visit_counts():
-            unset = np.bincount(seen, shares)[seen] == 0
-            endless = np.bincount(seen, np.isinf(weights))[seen] > 0
-            shares[unset] = np.where(endless, np.isinf(weights), weights)[unset]
-        return read_only(shares / np.bincount(seen, shares)[seen])
-
-    def _visit_counts(self) -> list[Floats]:
-        model, counts = self.model, []
+    def _shares(self) -> Floats:
+        """Each state's share of its observation: by the policy's visits, or else by any play's."""
+        model, visits = self.model, []
         if model.has_hidden_state and model.start is not None:
-            uniform = model.available / model.available.sum(axis=1, keepdims=True)
-            if self.timed_actions is None:
-                counts.append(expected_visits(model, self.probabilities, horizon=self.horizon))
-            else:
-                counts.append(timed_visits(model, self.timed_actions))
-            counts.append(expected_visits(model, uniform, gamma=0.99))
-        acting = ~model.terminal
-        return [*counts, acting.astype(float), np.ones(model.n_states)]
-
-    def _by_observation(self, table: Floats) -> Floats:
-        model = self.model
-        if model.states_are_observations:
-            return table
-        counted = np.flatnonzero(self._weights)
-        seen = model.observation_index[counted]
-        result = np.full((len(model.distinct_observations), *table.shape[1:]), np.nan)
-        result[seen] = 0
-        with np.errstate(invalid="ignore"):
-            np.add.at(result, seen, (table[counted].T * self._weights[counted]).T)
-        return result
+            exploring = Process(model, Policy.uniform(model.interface)).visits(0.99).counts
+            visits = [derived.occupancy(self.process, 1.0).sum(axis=1), exploring]
+        return read_only(model.interface.shares(visits))

@@ -4,18 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pe_gym.arrays import Mask
-from pe_gym.exact import summary
-from pe_gym.exact.horizon import best_values
-from pe_gym.exact.policies import playable_policy
-from pe_gym.exact.result import Evaluation
-
-__all__ = ["Solution", "playable_policy"]
+from pe_gym.arrays import Floats, Mask
+from pe_gym.exact.induction import maximising
+from pe_gym.exact.result import Bounded, Evaluation
+from pe_gym.results import counted, number
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution(Evaluation):
-    """``error_bound`` covers the distance of ``values`` from v*, and the loss of ``policy``.
+    """``error_bounds`` cover the distance of ``values`` from v*, and the loss of ``policy``.
 
     Where the player cannot see all that matters, ``values`` are those of the best playable policy
     found, and ``optimality_gap`` is how much more an all-seeing player would earn from the start.
@@ -27,22 +24,29 @@ class Solution(Evaluation):
         "optimal_actions",
     )
 
-    policy: Any
-    """An action for each observation, or a ``TimedPolicy`` where there is a horizon."""
     optimal_actions: Mask
     """``(S, A)``: every action that ties for the best."""
     iterations: int
+    gain_bound: float = 0.0
+    """How far the policy's gain can lie below the best."""
     optimality_gap: float = 0.0
+    all_seeing: "Solution | None" = None
+    """Where state is hidden, the optimum of a player who sees it."""
 
     @cached_property
+    def policy(self) -> Any:
+        """An action for each observation, or a ``TimedPolicy`` where there is a horizon."""
+        return self.process.policy.plain()
+
+    @property
     def best_time_limited_value(self) -> float | None:
         """The most that any policy, even one that counts steps, earns under the time limit."""
-        return self._best_under_limit(self.gamma)
+        return None if self._best_limited is None else self._best_limited.value
 
-    @cached_property
+    @property
     def best_episode_return(self) -> float | None:
         """The same without discount, which is what ``reward_threshold`` is measured against."""
-        return self.best_time_limited_value if self.gamma == 1 else self._best_under_limit(1.0)
+        return None if self._best_return is None else self._best_return.value
 
     @cached_property
     def threshold_reachable(self) -> bool | None:
@@ -54,10 +58,25 @@ class Solution(Evaluation):
             return False
         return None if self.model.has_hidden_state else True
 
-    def _best_under_limit(self, gamma: float) -> float | None:
-        if self.model.time_limit is None or self.model.start is None:
+    @cached_property
+    def _best_limited(self) -> Bounded | None:
+        return self._best_under_limit(self.gamma)
+
+    @cached_property
+    def _best_return(self) -> Bounded | None:
+        return self._best_limited if self.gamma == 1 else self._best_under_limit(1.0)
+
+    def _best_under_limit(self, gamma: float) -> Bounded | None:
+        limit = self.model.time_limit
+        if limit is None or self.model.start is None:
             return None
-        return self._at_start(best_values(self.model, gamma, self.model.time_limit))
+        if (gamma, limit) == (self.gamma, self.horizon):
+            return (self.all_seeing or self)._start
+        return self._at_start_after(maximising(self.model, gamma, limit))
+
+    @property
+    def _gain_bounds(self) -> Floats:
+        return super()._gain_bounds + self.gain_bound
 
     def _exported_policy(self) -> Any:
         return self.policy
@@ -65,21 +84,32 @@ class Solution(Evaluation):
     def _method_text(self) -> str:
         if self.horizon is not None:
             return self.method
-        return f"{self.method}, {self.iterations:,} iteration{'s' * (self.iterations != 1)}"
+        return f"{self.method}, {counted(self.iterations, 'iteration')}"
 
     def _planning_rows(self) -> list[tuple[str, str]]:
         rows, ceiling = [], "at most " * self.model.has_hidden_state
-        if self.best_time_limited_value is not None:
-            best = summary.number(self.best_time_limited_value)
-            rows.append(("best under the limit", f"{ceiling}{best} (any policy, counting steps)"))
-        if self.model.reward_threshold is not None and self.best_episode_return is not None:
+        if (seeing := self.all_seeing) is not None:
+            best = f"{seeing._start_gain} a step" if seeing._has_gain else str(seeing._start)
+            rows.append(("all-seeing optimum", f"{best} (for a player who sees the hidden state)"))
+        if self.horizon != self.model.time_limit and self._best_limited is not None:
+            best = f"{ceiling}{self._best_limited}"
+            rows.append(("best under the limit", f"{best} (any policy, counting steps)"))
+        if self.model.reward_threshold is not None and self._best_return is not None:
             verdicts = {True: "can be met", False: "cannot be met", None: "is not ruled out"}
-            threshold = summary.number(self.model.reward_threshold)
-            verdict = f"{threshold} {verdicts[self.threshold_reachable]}"
-            best = f"{ceiling}{summary.number(self.best_episode_return)}"
+            verdict = f"{number(self.model.reward_threshold)} {verdicts[self.threshold_reachable]}"
+            best = f"{ceiling}{self._best_return}"
             rows.append(("reward threshold", f"{verdict}: the best mean return is {best}"))
-        quality = "optimal"
-        if self.optimality_gap:
-            gap = summary.number(self.optimality_gap)
-            quality = f"the best playable one found; seeing the hidden state would earn {gap} more"
-        return [*rows, ("policy", quality)]
+        return [*rows, ("policy", self._quality())]
+
+    def _quality(self) -> str:
+        if self.all_seeing is None:
+            return "optimal"
+        playable = "the best playable one found" + " (it counts steps)" * (self.horizon is not None)
+        if not self.optimality_gap:
+            return f"optimal: {playable} earns the all-seeing optimum"
+        gap = number(self.optimality_gap, self.error_bound + self.all_seeing.error_bound)
+        return f"{playable}; seeing the hidden state would earn {gap} more"
+
+
+def playable_policy(*_: Any) -> Any:
+    return True

@@ -1,8 +1,13 @@
-"""The words and numbers of a result's summary."""
+"""The parts of an evaluation's summary and table that take more than a line to word."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
-from pe_gym.model import Model
+import numpy as np
+
+from pe_gym.arrays import Floats
+from pe_gym.model import Interface, Model
 from pe_gym.results import Table, as_text, number, rounded_up, value_range
 from pe_gym.solvers.long_run.loops import Loop
 
@@ -24,6 +29,21 @@ def loop_rows(model: Model, loops: tuple[Loop, ...], n_loops: int) -> list[tuple
     if n_loops > len(rows):
         rows.append(("other loops", f"{n_loops - len(rows):,}"))
     return rows
+
+
+def observation_records(
+    interface: Interface, values: Floats, q: Floats, chances: Floats
+) -> Iterator[list[Any]]:
+    """A header, then for each observation: its value, its action if that is certain, Q and π."""
+    names = [interface.action_name(action) for action in range(interface.n_actions)]
+    choice = ["action", "action_name"] if interface.action_names else ["action"]
+    yield ["observation", "value", *choice, *(f"{kind}_{name}" for kind in "qp" for name in names)]
+    numbers, certain = np.column_stack([q, chances]), np.count_nonzero(chances, axis=1) == 1
+    for position in np.unique(interface.index).tolist():
+        action = int(chances[position].argmax())
+        cells = [interface.actions.keys[action], names[action]] if certain[position] else [None] * 2
+        observation, value = interface.observations.keys[position], float(values[position])
+        yield [observation, value, *cells[: len(choice)], *numbers[position].tolist()]
 
 
 def aligned(rows: list[tuple[str, str]]) -> str:

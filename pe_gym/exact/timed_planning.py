@@ -1,73 +1,99 @@
-"""The best policy over a fixed number of steps, by backward induction."""
+"""The best policy over a fixed number of steps."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, Mask
-from pe_gym.exact.horizon import check_work, effective_steps
-from pe_gym.exact.problem import actions_of, by_action, mdp_of, one_hot
-from pe_gym.exact.solution import Solution, playable_policy
-from pe_gym.limits import MAX_TIMED_POLICY_ENTRIES
+from pe_gym.arrays import Floats, Ints, Mask, read_only
+from pe_gym.exact import induction as inductions
+from pe_gym.exact.horizon import proven_over, steps_to_count
+from pe_gym.exact.induction import Induction
+from pe_gym.exact.playable import usable_actions, with_gap
+from pe_gym.exact.problem import q_by_step
+from pe_gym.exact.process import Process
+from pe_gym.exact.solution import Solution
 from pe_gym.model import Model
+from pe_gym.policy import Policy
 from pe_gym.progress import Progress
-from pe_gym.solvers.backup import action_values
-from pe_gym.solvers.linear.method import largest
-from pe_gym.solvers.mdp import Mdp
-from pe_gym.solvers.planning.policy_iteration import TIE
+from pe_gym.solvers.tolerance import Tolerance
 
-Merit = Callable[[int, Floats], Floats]
-"""From a step and the q of each row, the numbers by which to rank the rows."""
+_MOST_ROUNDS = 10
+_SEARCH_UPDATES = 200_000_000
 
 
-def plan_backward(model: Model, gamma: float, horizon: int, merit: Merit | None = None) -> Solution:
-    mdp = mdp_of(model)
-    check_work(horizon, 10 * len(mdp.done))
-    if horizon * model.n_states > MAX_TIMED_POLICY_ENTRIES:
-        raise ValueError(
-            f"horizon is {horizon:,}; a policy for each step of this model allows at most "
-            f"{MAX_TIMED_POLICY_ENTRIES // model.n_states:,}"
-        )
-    actions = np.empty((horizon, model.n_states), np.min_scalar_type(-model.n_actions))
-    values = later = lengths = np.zeros(model.n_states)
-    tied: Mask = np.ones(len(mdp.rewards), bool)
-    rows: Ints = mdp.rows[:-1]
-    timing = mdp.paying(np.full(len(tied), -1.0)) if gamma == 1 and merit is None else None
-    peak = conceded = 0.0
-    with Progress("backward induction", horizon) as progress, np.errstate(all="ignore"):
-        for step in reversed(range(horizon)):
-            q = action_values(mdp, gamma, values)
-            tied = _ties(
-                mdp, q if merit is None else merit(step, q), mdp.magnitudes * (merit is None)
-            )
-            rows = mdp.first_row(tied)
-            if timing is not None:  # among equal values, end soonest
-                times = np.where(tied, action_values(timing, 1.0, lengths), -np.inf)
-                rows = mdp.first_row(_ties(mdp, times, timing.magnitudes))
-                lengths = times[rows]
-            values, later = q[rows], values
-            actions[step] = actions_of(model, rows)
-            peak = max(largest(values), peak)
-            conceded = gamma * conceded + (largest(mdp.best(q) - values) if merit is None else 0)
-            progress.update(horizon - step)
-    rounding = mdp.rounding * (model.largest_reward + peak) * effective_steps(horizon, gamma)
+def plan_over(model: Model, gamma: float, horizon: int | None, tolerance: Tolerance) -> Solution:
+    """By backward induction, and where state is hidden, by a search that starts from its answer."""
+    steps = steps_to_count(model, horizon)
+    induction, actions, tied = inductions.planned(model, gamma, steps, tolerance.tol)
+    # The policy's own values and the optimal ones may lie on opposite sides of those found.
+    bounds = 2 * induction.bounds
+    seeing = _solution(_process(model, actions), gamma, induction, bounds, tied)
+    seeing = proven_over(seeing, induction, tolerance)
+    return _best_playable(seeing, tolerance) if model.has_hidden_state else seeing
+
+
+def _process(model: Model, actions: Ints) -> Process:
+    return Process(model, Policy(model.interface, actions, timed=True), len(actions))
+
+
+def _solution(
+    process: Process, gamma: float, induction: Induction, bounds: Floats, tied: Mask
+) -> Solution:
     return Solution(
-        model=model,
+        process=process,
         gamma=gamma,
-        values=values,
-        next_values=later,
-        error_bound=2 * rounding + conceded,
+        values=induction.values,
+        error_bounds=bounds,
+        next_values=induction.next_values,
         method="backward_induction",
-        horizon=horizon,
-        sweeps=horizon,
-        iterations=horizon,
-        probabilities=one_hot(model, actions_of(model, rows)),
-        timed_actions=actions,
-        policy=playable_policy(model, actions),
-        optimal_actions=by_action(model, tied, False),
+        sweeps=induction.horizon,
+        iterations=induction.horizon,
+        optimal_actions=tied,
     )
 
 
-def _ties(mdp: Mdp, merits: Floats, magnitudes: Floats) -> Mask:
-    best = mdp.best(merits)[mdp.owner]
-    return ~(merits < best - TIE / 100 * (np.abs(best) + magnitudes))
+def _best_playable(seeing: Solution, tolerance: Tolerance) -> Solution:
+    """Alternates finding where episodes go and choosing, backwards, what is best for them."""
+    model, gamma, best = seeing.model, seeing.gamma, None
+    model.required_start("planning with hidden state")
+    agreed = model.interface.everywhere(seeing.optimal_actions)[model.interface.index]
+    work = (seeing.iterations + 1) * len(model.outcomes.done)
+    for _ in range(int(np.clip(_SEARCH_UPDATES // work, 2, _MOST_ROUNDS))):
+        process = _process(model, _best_for_visits((best or seeing).process, gamma))
+        induction = process.backward(gamma).finish()
+        trial = _solution(process, gamma, induction, induction.bounds, agreed & model.available)
+        if best is not None and not trial.beats(best):
+            break
+        best = proven_over(trial, induction, tolerance)
+        if not seeing.beats(best):
+            break
+    assert best is not None
+    return with_gap(best, seeing)
+
+
+def _best_for_visits(visiting: Process, gamma: float) -> Ints:
+    """``(H, S)``: for each observation, the action that is best for the states then behind it."""
+    model, interface, horizon = visiting.model, visiting.model.interface, visiting.horizon or 0
+    unusable, acting = ~usable_actions(model), ~model.terminal
+    presence = [(np.flatnonzero(row * acting), row[row * acting > 0]) for row in visiting.forward()]
+    actions, q_at = inductions.blank_schedule(model, horizon), q_by_step(model, gamma)
+    states, values = np.arange(model.n_states), np.zeros(model.n_states)
+    idle = model.available.argmax(axis=1)
+    with Progress("searching playable policies", horizon) as progress:
+        for step in reversed(range(horizon)):
+            weights = 1.0 * acting  # where no episode goes, states count equally
+            if step < len(presence):
+                visited, chances = presence[step]
+                weights[np.isin(interface.index, interface.index[visited], kind="table")] = 0
+                weights[visited] = chances
+            q = q_at(step, values)
+            merits = interface.total(np.where(model.available, q, 0.0) * weights[:, None])
+            merits[unusable] = -np.inf
+            actions[step] = np.where(acting, merits.argmax(axis=1)[interface.index], idle)
+            values = q[states, actions[step]]
+            progress.update(horizon - step)
+    return read_only(actions)
+
+
+def plan_backward(model: Model, gamma: float, horizon: int, merit: Any = None) -> Solution:
+    return plan_over(model, gamma, horizon, Tolerance(1e-8))

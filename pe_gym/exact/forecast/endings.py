@@ -21,7 +21,7 @@ def ending_namer(model: Model) -> Callable[[Hashable, float], str]:
             places.update((known[cell], place) for cell in cells[cells >= 0].tolist())
     acting = np.repeat(~model.terminal, np.diff(outcomes.offsets[:: model.n_actions]))
     ends = outcomes.done & acting
-    positions = np.unique(model.observation_index[outcomes.successors[ends]]).tolist()
+    positions = np.unique(model.interface.index[outcomes.successors[ends]]).tolist()
     unnamed = {known[position] for position in positions} - places.keys()
     if len(unnamed) <= _MOST_KINDS and all(len(repr(key)) <= _LONGEST_NAME for key in unnamed):
         places.update((key, f"at {key!r}") for key in unnamed)

@@ -12,9 +12,9 @@ from pe_gym.adapters import as_model
 from pe_gym.arrays import Floats, read_only
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact.forecast.endings import ending_namer
-from pe_gym.exact.forecast.flows import Flows, flows_of
 from pe_gym.exact.forecast.moments import Moments, return_moments, unlimited_moments
-from pe_gym.exact.process import Process, process_of
+from pe_gym.exact.policies import episode_process
+from pe_gym.exact.process import Flows, Process
 from pe_gym.limits import checked_gamma
 from pe_gym.model import Model
 from pe_gym.results import Result, number
@@ -26,7 +26,7 @@ class Forecast(Result):
 
     FIELDS = (
         *("mean", "std", "length", "terminated", "truncated", "endless", "endings"),
-        *("named_endings", "visits", "textbook_value", "gamma", "horizon"),
+        *("named_endings", "visits", "textbook_value", "gamma", "horizon", "error_bound"),
     )
 
     mean: float
@@ -53,15 +53,26 @@ class Forecast(Result):
     @property
     def observation_visits(self) -> Floats:
         """``visits`` for each of ``model.distinct_observations``."""
-        size = len(self.model.distinct_observations)
-        return np.bincount(self.model.observation_index, self.visits, size).astype(np.float64)
+        return self.model.interface.total(self.visits)
+
+    @cached_property
+    def error_bound(self) -> float:
+        """``mean`` is no further than this from the truth."""
+        if self.flows.ended is None:
+            return self.moments.unit * float(self.moments.errors[1])
+        induction = self.process.within(len(self.flows.ended)).backward(self.gamma).finish()
+        start = self.process.start
+        proven, bound = (
+            start[start > 0] @ a[start > 0] for a in (induction.values, induction.bounds)
+        )
+        return float(abs(self.mean - proven) + bound)
 
     @cached_property
     def textbook_value(self) -> float | None:
-        """The mean with no horizon. None for a timed policy, or if it cannot be proven."""
+        """The mean with no horizon. None if steps differ, or if it cannot be proven."""
         if self.horizon is None:
             return self.mean
-        if self.process.schedule is not None:
+        if not self.process.is_steady:
             return None
         try:
             return unlimited_moments(self.process, self.gamma, 1, self.process.moves.rewards).mean
@@ -69,7 +80,8 @@ class Forecast(Result):
             return None
 
     def setting_rows(self) -> list[tuple[str, str]]:
-        rows = [("model", self.model.name)] if self.model.name else []
+        named = (("model", self.model.name), ("policy", self.process.policy.description))
+        rows = [(label, text) for label, text in named if text]
         return [*rows, ("gamma", f"{self.gamma:.15g}"), horizon_row(self.horizon, self.model)]
 
     def gap(self) -> str | None:
@@ -84,13 +96,17 @@ class Forecast(Result):
         )
 
     def summary_rows(self) -> list[tuple[str, str]]:
-        numbers = {"mean return": self.mean, "standard deviation": self.std}
+        rows = [
+            ("mean return", number(self.mean, self.error_bound)),
+            # The spread is taken about means, so it has no digit finer than their errors.
+            ("standard deviation", number(self.std, self.error_bound)),
+        ]
         if self.gap() is not None:
-            numbers["with no time limit"] = self.textbook_value or 0.0
-        numbers |= {"mean length": self.length, "terminated": self.terminated}
-        numbers |= self.named_endings
-        numbers |= {"never ends": self.endless} if self.endless else {"truncated": self.truncated}
-        rows = [(label, number(value)) for label, value in numbers.items()]
+            rows.append(("with no time limit", number(self.textbook_value or 0.0)))
+        rows.append(("mean length", number(self.length)))
+        chances = {"terminated": self.terminated, **self.named_endings}
+        chances |= {"never ends": self.endless} if self.endless else {"truncated": self.truncated}
+        rows += [(label, number(p, self.flows.misplaced)) for label, p in chances.items()]
         return [*self.setting_rows(), *rows, *(("note", note) for note in self.model.notes)]
 
 
@@ -100,12 +116,12 @@ def forecast(source: Any, policy: Any, *, gamma: float, horizon: int | None = No
     Episodes stop at the env's time limit, or at ``horizon`` if that comes sooner.
     """
     gamma = checked_gamma(gamma)
-    return forecast_of(process_of(as_model(source), policy, gamma, horizon), gamma)
+    return forecast_of(episode_process(as_model(source), policy, gamma, horizon), gamma)
 
 
 def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
     """``order`` is the highest moment of the return to keep."""
-    model, moves, flows = process.model, process.moves, flows_of(process)
+    model, moves, flows = process.model, process.moves, process.flows()
     moments = return_moments(process, flows, gamma, order)
     visits = np.bincount(process.origins, flows.counts, model.n_states).astype(np.float64)
 

@@ -10,17 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, Mask
+from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.errors import ConvergenceError
-from pe_gym.exact.evaluation import evaluate
-from pe_gym.exact.forecast.flows import Flows
-from pe_gym.exact.process import Process
-from pe_gym.model import Model
-from pe_gym.model.outcomes import Outcomes, validated
+from pe_gym.exact.process import Flows, Process
+from pe_gym.model.outcomes import Outcomes
 from pe_gym.progress import Progress
+from pe_gym.solvers.tolerance import Tolerance
 
-_STEPS_BETWEEN_CHECKS = 64
+_TOLERANCE = Tolerance(1e-8)
+_NO_NOISE = np.empty(0)
 
 
 class Moments(NamedTuple):
@@ -37,29 +36,21 @@ class Moments(NamedTuple):
 
 
 def return_moments(process: Process, flows: Flows, gamma: float, order: int) -> Moments:
+    """Where rewards are noisy only the noise's variance is known, so higher moments are NaN."""
+    variances, made = process.model.reward_variances, flows.counts > 0
+    noise = _NO_NOISE if variances is None else variances[process.entries] * made
     if flows.ended is None:
-        return unlimited_moments(process, gamma, order, process.moves.rewards)
-    # In a large model, episodes that are cut short come near only a few of the states.
-    visited = (np.bincount(process.origins, flows.counts, len(process.start)) + process.start) > 0
-    states, numbers = np.flatnonzero(visited), np.maximum(np.cumsum(visited, dtype=np.int32) - 1, 0)
-    moves, unit = _in_units(process.moves, process.moves.rewards)
-    moves = moves._replace(successors=numbers[moves.successors])
-    work = int(np.count_nonzero(flows.counts)) * (order + 1)
-    means, central = np.zeros(len(states)), _certain(len(states), order)
-    with Progress("forecasting", len(flows.ended)) as progress:
-        for step in reversed(range(len(flows.ended))):
-            later = means, central
-            means, central = _backed_up(moves, process.rows(step)[states], gamma, *later, work)
-            if step % _STEPS_BETWEEN_CHECKS == 0:
-                progress.update(len(flows.ended) - step)
-                if process.schedule is None and all(map(np.array_equal, later, (means, central))):
-                    break  # more steps would change no bit
-    return Moments(*_mixed(process.start[states], means, central, unit), np.zeros(order + 1))
+        moments = unlimited_moments(process, gamma, order, process.moves.rewards, noise)
+    else:
+        moments = _limited_moments(process, flows, gamma, order, noise)
+    if noise.any():
+        moments.central[3:] = np.nan
+    return moments
 
 
 def length_moments(process: Process, flows: Flows, order: int) -> Moments:
     if flows.ended is None:
-        return unlimited_moments(process, 1.0, order, np.ones(len(process.moves.done)))
+        return unlimited_moments(process, 1.0, order, np.ones(len(process.entries)))
     chances = flows.ended.copy()
     chances[-1] += flows.truncated
     lengths = np.arange(1.0, len(chances) + 1)
@@ -69,105 +60,115 @@ def length_moments(process: Process, flows: Flows, order: int) -> Moments:
     return Moments(mean, central, 1.0, np.zeros(order + 1))
 
 
-def unlimited_moments(process: Process, gamma: float, order: int, rewards: Floats) -> Moments:
+def unlimited_moments(
+    process: Process, gamma: float, order: int, rewards: Floats, noise: Floats = _NO_NOISE
+) -> Moments:
     """With no horizon, when each of ``process.moves`` pays its entry of ``rewards``."""
-    moves, unit = _in_units(process.moves, rewards)
-    means, central, errors = _solve_each_order(process, moves, gamma, order)
-    return Moments(*_mixed(process.start, means, central, unit), errors)
+    unit, start = _unit(np.abs(rewards), noise), process.start
+    moves, noise = process.moves._replace(rewards=rewards / unit), noise / unit / unit
+    table, errors = np.zeros((len(start), order + 1)), np.zeros(order + 1)
+    states = np.flatnonzero(process.reached)
+    for k in range(1, order + 1):
+        paid = moves.rewards
+        if k > 1:  # while column k is still zero, a backup gives the equation's constant term
+            tables = np.stack([table, table])
+            _back_up(moves, noise, states, gamma, 1, tables)
+            paid = tables[0, process.origins, k]
+        if not np.isfinite(paid).all():
+            table[:, k:] = np.nan
+            break
+        # The start's value may be far below those that it can reach, and it is the one reported.
+        found = process.solve(gamma**k, _TOLERANCE, paid, relative=True)
+        if not found.proven and k <= 2:
+            raise ConvergenceError(
+                "episodes are too long for their return to be forecast accurately; give a horizon"
+            )
+        if not found.proven:
+            table[:, k:] = np.nan  # the lower moments still stand
+            break
+        table[:, k], errors[k] = found.values, start[start > 0] @ found.bounds[start > 0]
+    return _over_start(start, table, unit, errors)
 
 
-def _in_units(moves: Outcomes, rewards: Floats) -> tuple[Outcomes, float]:
-    unit = 2.0 ** (math.frexp(np.abs(rewards).max(initial=0))[1] - 1)
-    return moves._replace(rewards=rewards / unit), unit
+def _limited_moments(
+    process: Process, flows: Flows, gamma: float, order: int, noise: Floats
+) -> Moments:
+    assert flows.ended is not None
+    model, made, steps = process.model, flows.counts > 0, len(flows.ended)
+    # In a large model, episodes that are cut short come near only a few of the states.
+    states = np.flatnonzero(np.bincount(process.origins, flows.counts, model.n_states))
+    unit = _unit(process.reward_sizes[made], noise)
+    tables, noise, done = np.zeros((2, model.n_states, order + 1)), noise / unit / unit, 0
+    with Progress("forecasting", steps) as progress:
+        for count, moves in process.stretches(steps, backwards=True):
+            moves = moves._replace(rewards=moves.rewards * made / unit)
+            back_up = _back_up.for_work(min(steps, 1000) * int(made.sum()) * order)
+            changed = back_up(moves, noise, states, gamma, count, tables)
+            if not changed and process.is_steady:
+                break  # more steps would change no bit
+            progress.update(done := done + count)
+    return _over_start(process.start, tables[0], unit, np.zeros(order + 1))
 
 
-def _mixed(
-    start: Floats, means: Floats, central: Floats, unit: float
-) -> tuple[float, Floats, float]:
+def _unit(sizes: Floats, noise: Floats) -> float:
+    largest = max(sizes.max(initial=0), math.sqrt(noise.max(initial=0)))
+    return math.ldexp(0.5, math.frexp(largest)[1])
+
+
+def _over_start(start: Floats, table: Floats, unit: float, errors: Floats) -> Moments:
     """Drawing the start is one more step, which pays nothing and is not discounted."""
-    states = np.flatnonzero(start).astype(np.int32)
-    nothing, offsets = np.zeros(len(states)), np.array([0, len(states)], np.int32)
-    draw = Outcomes(1, offsets, start[states], states, nothing, nothing > 0)
-    mean, overall = _backed_up(draw, np.zeros(1, np.int32), 1.0, means, central)
-    return unit * float(mean[0]), overall[0], unit
-
-
-def _solve_each_order(
-    process: Process, moves: Outcomes, gamma: float, order: int
-) -> tuple[Floats, Floats, Floats]:
-    def solved(rewards: Floats, discount: float) -> tuple[Floats, float]:
-        paying = moves._replace(probabilities=moves.probabilities.copy(), rewards=rewards)
-        result = evaluate(Model(validated(paying)), "uniform", gamma=discount)
-        return np.array(result.values), result.error_bound
-
-    central, errors = _certain(moves.n_states, order), np.zeros(order + 1)
-    means, errors[1] = solved(moves.rewards, gamma)
-    for k in range(2, order + 1):
-        # While column k is still zero, a backup gives the equation's constant term.
-        constant = _backed_up(moves, process.rows(0), gamma, means, central)[1][:, k]
-        if not np.isfinite(constant).all():
-            central[:, k:] = np.nan
-            break
-        try:
-            central[:, k], errors[k] = solved(constant[process.origins], gamma**k)
-        except ConvergenceError:
-            if k == 2:
-                raise
-            central[:, k:] = np.nan  # the lower moments still stand
-            break
-    return means, central, errors
-
-
-def _certain(n_states: int, order: int) -> Floats:
-    """The central moments of a constant."""
-    central = np.zeros((n_states, order + 1))
-    central[:, 0] = 1
-    return central
-
-
-def _backed_up(
-    moves: Outcomes, rows: Ints, gamma: float, means: Floats, central: Floats, work: int = 0
-) -> tuple[Floats, Floats]:
-    width = central.shape[1]
-    earlier = np.empty(len(rows)), np.zeros((len(rows), width))
-    back_up = _back_up.for_work(work or len(moves.done) * width)
-    back_up(rows, *moves[1:], gamma, means, central, *earlier, np.empty(width))
-    return earlier
+    states = np.flatnonzero(start)
+    targets, nothing = np.arange(len(states), dtype=np.int32), np.zeros(len(states))
+    draw = Outcomes(
+        1, np.array([0, len(states)], np.int32), start[states], targets, nothing, nothing > 0
+    )
+    tables = np.stack([table[states]] * 2)
+    _back_up(draw, _NO_NOISE, np.zeros(1, np.int64), 1.0, 1, tables)
+    mean, central = unit * float(tables[0, 0, 1]), tables[0, 0].copy()
+    central[:2] = 1, 0
+    return Moments(mean, central, unit, errors)
 
 
 @Kernel
 def _back_up(
-    rows: Ints,
-    offsets: Ints,
-    chances: Floats,
-    successors: Ints,
-    rewards: Floats,
-    done: Mask,
-    gamma: float,
-    later_means: Floats,
-    later_central: Floats,
-    means: Floats,
-    central: Floats,
-    terms: Floats,
-) -> None:
-    order = len(terms) - 1
-    for state in range(len(rows)):
-        first, last = offsets[rows[state]], offsets[rows[state] + 1]
-        mean = 0.0
-        for move in range(first, last):
-            future = 0.0 if done[move] else gamma * later_means[successors[move]]
-            mean += chances[move] * (rewards[move] + future)
-        means[state], central[state, 0] = mean, 1.0
-        for move in range(first, last):
-            future = 0.0 if done[move] else gamma * later_means[successors[move]]
-            delta = rewards[move] + future - mean
-            terms[0], discount = 1.0, 1.0
+    moves: Outcomes, noise: Floats, states: Ints, gamma: float, steps: int, tables: Floats
+) -> bool:
+    """Takes ``tables[0]`` so many steps earlier. Tells whether the last step changed anything.
+
+    Column 1 holds each state's mean, and column k above that its k-th central moment.
+    """
+    _, offsets, chances, successors, rewards, done = moves
+    order = tables.shape[2] - 1
+    terms = np.empty(order + 1)
+    for _ in range(steps):
+        for state in states:
+            mean = 0.0
+            for move in range(offsets[state], offsets[state + 1]):
+                future = 0.0 if done[move] else gamma * tables[0, successors[move], 1]
+                mean += chances[move] * (rewards[move] + future)
             for k in range(1, order + 1):
-                discount *= gamma
-                terms[k] = 0.0 if done[move] else discount * later_central[successors[move], k]
-            # Pascal's triangle turns the moments of X into those of δ + X.
-            for lowest in range(order):
-                for k in range(order, lowest, -1):
-                    terms[k] += delta * terms[k - 1]
-            for k in range(2, order + 1):
-                central[state, k] += chances[move] * terms[k]
+                tables[1, state, k] = mean if k == 1 else 0.0
+            for move in range(offsets[state], offsets[state + 1]):
+                discount = 0.0 if done[move] else gamma
+                future = 0.0 if done[move] else gamma * tables[0, successors[move], 1]
+                delta = rewards[move] + future - mean
+                terms[0], terms[1] = 1.0, 0.0
+                for k in range(2, order + 1):
+                    discount *= gamma
+                    terms[k] = 0.0 if done[move] else discount * tables[0, successors[move], k]
+                if len(noise) and order > 1:
+                    terms[2] += noise[move]
+                # Pascal's triangle turns the moments of X into those of δ + X.
+                for lowest in range(order):
+                    for k in range(order, lowest, -1):
+                        terms[k] += delta * terms[k - 1]
+                for k in range(2, order + 1):
+                    tables[1, state, k] += chances[move] * terms[k]
+        changed = False
+        for state in states:
+            for k in range(1, order + 1):
+                changed |= tables[0, state, k] != tables[1, state, k]
+                tables[0, state, k] = tables[1, state, k]
+        if not changed:
+            return False
+    return True

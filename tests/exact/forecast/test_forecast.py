@@ -13,8 +13,7 @@ from sampled import BEST, aliased, discounted, every_episode, lake, lottery
 import pe_gym as pe
 from pe_gym.exact.forecast.forecasting import forecast_of
 from pe_gym.exact.forecast.moments import length_moments
-from pe_gym.exact.process import process_of
-from pe_gym.policy import action_probabilities
+from pe_gym.exact.policies import episode_process
 
 
 def test_frozen_lake_under_its_time_limit():
@@ -45,10 +44,10 @@ def test_taxi_spread():
 @given(oracle.tables(max_states=3, max_actions=2), st.sampled_from([0, 0.5, 1]), st.integers(0, 3))
 def test_matches_a_list_of_every_episode(table, gamma, horizon):
     model = pe.Model(table, start=np.full(len(table), 1 / len(table)))
-    paths = every_episode(model, action_probabilities(model, "uniform"), horizon)
+    paths = every_episode(model, pe.as_policy("uniform", model).probabilities, horizon)
     chances = np.array([chance for chance, _ in paths])
     returns = np.array([discounted(steps, gamma) for _, steps in paths])
-    found = forecast_of(process_of(model, "uniform", gamma, horizon), gamma, order=6)
+    found = forecast_of(episode_process(model, "uniform", gamma, horizon), gamma, order=6)
 
     assert found.mean == approx(chances @ returns, abs=1e-12)
     for k in range(2, 7):
@@ -68,7 +67,7 @@ def test_matches_a_list_of_every_episode(table, gamma, horizon):
 @pytest.mark.parametrize("gamma", [0.9, 1])
 def test_no_limit_is_the_limit_of_long_horizons(gamma):
     free, long = (
-        forecast_of(process_of(aliased(), "uniform", gamma, horizon), gamma, order=8)
+        forecast_of(episode_process(aliased(), "uniform", gamma, horizon), gamma, order=8)
         for horizon in (None, 10_000_000)
     )
     assert free.moments.central == approx(long.moments.central)
