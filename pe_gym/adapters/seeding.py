@@ -20,9 +20,10 @@ def reset_to_layout(env: Env, reset_seed: int, dice: np.random.Generator) -> Any
                 _reseed(value, dice)
     # The global generators are the user's too, so they are left alone unless the reset used them.
     after = _global_states()
-    for seed, old, new in zip((random.seed, np.random.seed), before, after, strict=True):
-        if old != new:
-            seed(int(dice.integers(2**32)))
+    if after[0] != before[0]:
+        random.seed(int(dice.integers(2**32)))
+    if after[1] != before[1]:
+        np.random.seed(dice.integers(2**32))
     return output
 
 

@@ -14,7 +14,7 @@ def is_vec_env(env: Any, kind: str = "VecEnv") -> bool:
     return _PACKAGE in sys.modules and isinstance(env, getattr(sys.modules[_PACKAGE], kind))
 
 
-class VecEnvAdapter(gym.vector.VectorEnv):  # type: ignore[type-arg]
+class VecEnvAdapter(gym.vector.VectorEnv):
     """Its info is a list with a dict for each copy, as under ``DictInfoToList``."""
 
     autoreset_mode = "SameStep"

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import Any
 
@@ -49,7 +49,7 @@ def _each_copy(env: Any) -> Generator[Env, None, None]:
     elif type(env) is vector.AsyncVectorEnv or is_vec_env(env, "SubprocVecEnv"):
         for index in range(env.num_envs):
             twin = _made_again(env, index)
-            with closing(twin), _given_data(twin, lambda name, i=index: env.get_attr(name)[i]):
+            with closing(twin), _given_data(twin, env, index):
                 yield twin
     else:
         raise ModelError(
@@ -78,7 +78,7 @@ def _made_again(env: Any, index: int) -> Any:
 
 
 @contextmanager
-def _given_data(twin: Env, real_value: Callable[[str], Any]) -> Iterator[None]:
+def _given_data(twin: Env, env: Any, index: int) -> Iterator[None]:
     """The real copy may have drawn its own map, or been edited through ``set_attr``."""
     with ExitStack() as undo:
         layers = layers_of(twin)
@@ -87,7 +87,7 @@ def _given_data(twin: Env, real_value: Callable[[str], Any]) -> Iterator[None]:
                 covered = any(hasattr(outer, name) for outer in layers[:depth])
                 if not covered and name != "_saved_kwargs" and _is_data(value):
                     undo.callback(setattr, layer, name, value)  # it may be the user's own object
-                    setattr(layer, name, real_value(name))
+                    setattr(layer, name, env.get_attr(name)[index])
         yield
 
 

@@ -13,6 +13,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pe_gym.adapters.discovery.draws.continuous import Continuous, lone_draw
+from pe_gym.adapters.discovery.draws.seeds import DrawnSeed
 from pe_gym.adapters.discovery.snapshots.shadows import converted, is_shadow
 from pe_gym.adapters.discovery.snapshots.slots import patched
 
@@ -21,8 +22,10 @@ def _twin(builtin: Callable[..., Any]) -> Callable[..., Any]:
     def convert(*arguments: Any, **options: Any) -> Any:
         if len(arguments) == 1 and not options:
             [value] = arguments
-            if builtin is type and (is_shadow(value) or type(value) is Continuous):
+            if builtin is type and (is_shadow(value) or type(value) in (Continuous, DrawnSeed)):
                 return value.__class__
+            if builtin is int and type(value) is DrawnSeed:
+                return value
             if is_shadow(value):
                 return converted(builtin, value)
             if builtin is float and (draw := lone_draw(value)) is not None:

@@ -16,12 +16,17 @@ from pe_gym.adapters.discovery.draws.generators import (
     RandomStandIn,
     RandomStateStandIn,
 )
+from pe_gym.adapters.discovery.draws.seeds import is_fresh
 from pe_gym.adapters.discovery.draws.uncaptured import ADVICE
 from pe_gym.adapters.discovery.draws.uncaptured import watching as watching
 from pe_gym.adapters.discovery.snapshots.slots import patched
 
 _REAL_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _STAND_INS = (GeneratorStandIn, RandomStateStandIn, RandomStandIn)
+_MAKE_GENERATORS = ("default_rng", "Generator", "PCG64", "MT19937", "Philox", "SFC64")
+
+_Patch = tuple[Any, str, Callable[..., Any]]
+"""An owner, the name of one of its attributes, and what the env calls in its place."""
 
 
 def is_real_generator(value: Any) -> bool:
@@ -60,43 +65,53 @@ class Entropy:
     @contextmanager
     def diverting_globals(self) -> Iterator[None]:
         """Other threads, and anything that keeps a patched function, still get the real one."""
-        _, legacy, python = self.stand_ins
         with ExitStack() as patches:
-
-            def patch(owner: Any, name: str, substitute: Callable[..., Any]) -> None:
+            for module in (np.random, random):
+                for name in module.__all__:
+                    real = getattr(module, name)
+                    if (stand_in := self.stand_in_for(real)) is not real:
+                        patches.enter_context(patched(module, name, stand_in))
+            for owner, name, substitute in [*self._makers(), *self._others()]:
                 real = getattr(owner, name)
                 diverted = self._divert(real, substitute)
                 if isinstance(real, type):
                     diverted = _class_made_by(diverted, real)
                 self._diverted[id(real)] = diverted
                 patches.enter_context(patched(owner, name, diverted))
-
-            for module in (np.random, random):
-                for name in module.__all__:
-                    real = getattr(module, name)
-                    if (stand_in := self.stand_in_for(real)) is not real:
-                        patches.enter_context(patched(module, name, stand_in))
-            for name in ("seed", "sample", "ranf"):
-                patch(np.random, name, _method(legacy, name))
-            patch(np.random, "default_rng", _unless_seeded(np.random.default_rng, self.generator))
-            patch(seeding, "np_random", _unless_seeded(seeding.np_random, (self.generator, -1)))
-            if (old := sys.modules.get("gym.utils.seeding")) is not None:
-                unseeded = self.stand_in_for(old.np_random(0)[0]), -1
-                patch(old, "np_random", _unless_seeded(old.np_random, unseeded))
-            patch(os, "urandom", self._refuse_system_entropy)
-            # NumPy and `secrets` hold methods of SystemRandom, and this is all that those call.
-            patch(random, "_urandom", self._refuse_system_entropy)
-            seed = random.Random.seed
-
-            def seed_unless_from_system(generator: Any, a: Any = None, version: int = 2) -> None:
-                if a is None:
-                    self._refuse_system_entropy()
-                seed(generator, a, version)
-
-            patch(random.Random, "seed", seed_unless_from_system)
-            patch(random, "Random", _unless_seeded(random.Random, python))
-            patch(np.random, "RandomState", _unless_seeded(np.random.RandomState, legacy))
             yield
+
+    def _makers(self) -> Iterator[_Patch]:
+        """What makes a generator gives a stand-in, unless it has a fixed seed."""
+        generator, legacy, python = self.stand_ins
+        makers: list[tuple[Any, str, Any]] = [
+            *((np.random, name, generator) for name in _MAKE_GENERATORS),
+            (np.random, "RandomState", legacy),
+            (random, "Random", python),
+            (seeding, "np_random", (generator, None)),
+        ]
+        if (old := sys.modules.get("gym.utils.seeding")) is not None:
+            makers.append((old, "np_random", (self.stand_in_for(old.np_random(0)[0]), None)))
+        for owner, name, stand_in in makers:
+            yield owner, name, _unless_seeded(getattr(owner, name), stand_in)
+
+    def _others(self) -> Iterator[_Patch]:
+        _, legacy, _ = self.stand_ins
+        for name in ("seed", "sample", "ranf"):
+            yield np.random, name, _method(legacy, name)
+        if (stats := sys.modules.get("scipy.stats")) is not None:
+            for family in (stats.rv_discrete, stats.rv_continuous):
+                yield family, "rvs", _drawing_from(legacy, family.rvs)
+        yield os, "urandom", self._refuse_system_entropy
+        # NumPy and `secrets` hold methods of SystemRandom, and this is all that those call.
+        yield random, "_urandom", self._refuse_system_entropy
+        seed = random.Random.seed
+
+        def seed_unless_from_system(generator: Any, a: Any = None, version: int = 2) -> None:
+            if a is None:
+                self._refuse_system_entropy()
+            seed(generator, a, version)
+
+        yield random.Random, "seed", seed_unless_from_system
 
     def _divert(self, real: Callable[..., Any], substitute: Callable[..., Any]) -> Any:
         chooser = self._chooser
@@ -117,11 +132,26 @@ def _method(stand_in: Any, name: str) -> Callable[..., Any]:
     return lambda *arguments, **options: getattr(stand_in, name)(*arguments, **options)
 
 
-def _unless_seeded(real: Callable[[Any], Any], unseeded: Any) -> Callable[..., Any]:
-    def make(seed: Any = None) -> Any:
-        return unseeded if seed is None or type(seed) in _STAND_INS else real(seed)
+def _unless_seeded(real: Callable[..., Any], unseeded: Any) -> Callable[..., Any]:
+    kind = type(unseeded[0] if type(unseeded) is tuple else unseeded)
+
+    def make(*arguments: Any, **options: Any) -> Any:
+        seed = next(iter((*arguments, *options.values())), None)
+        if type(seed) in _STAND_INS or is_fresh(seed, kind):
+            return unseeded
+        return real(*arguments, **options)
 
     return make
+
+
+def _drawing_from(stand_in: Any, rvs: Callable[..., Any]) -> Callable[..., Any]:
+    """SciPy's distributions hold NumPy's global generator itself."""
+
+    def draw(*arguments: Any, random_state: Any = None, **options: Any) -> Any:
+        source = stand_in if random_state is None else random_state
+        return rvs(*arguments, random_state=source, **options)
+
+    return draw
 
 
 def _class_made_by(make: Callable[..., Any], real: type) -> type:

@@ -10,13 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pe_gym.adapters.discovery.draws import counts, laws
-from pe_gym.adapters.discovery.draws.chooser import Chooser
+from pe_gym.adapters.discovery.draws.chooser import MAX_BRANCHES, Chooser
 from pe_gym.adapters.discovery.draws.continuous import drawn
-
-RESEEDED = (
-    "a generator is seeded with a fixed number during an episode or its reset, so its draws "
-    "repeat and have no probabilities; seed only from the seed that reset() is given"
-)
+from pe_gym.adapters.discovery.draws.seeds import RESEEDED as RESEEDED
+from pe_gym.adapters.discovery.draws.seeds import DrawnSeed, is_fresh
 
 _SCALARS = frozenset({int, float, np.int64, np.int32, np.float64})
 
@@ -92,7 +89,10 @@ class GeneratorStandIn:
         if high is None:
             low, high = 0, low
         if size is None and type(low) in _SCALARS and type(high) in _SCALARS:
-            number = int(low) + self._chooser.below(int(high) - int(low) + endpoint)
+            count = int(high) - int(low) + endpoint
+            if count > MAX_BRANCHES:
+                return DrawnSeed(self._chooser)
+            number = int(low) + self._chooser.below(count)
             return dtype(number) if dtype in (np.int64, int) else np.dtype(dtype).type(number)
 
         def draw(low: Any, high: Any) -> Any:
@@ -176,6 +176,9 @@ class GeneratorStandIn:
                 tally[index] = self._binomial(n - tally.sum(), share)
         return tallies
 
+    def spawn(self, n_children: int) -> list[Any]:
+        return [self] * n_children
+
     def permutation(self, x: Any, axis: int = 0) -> Any:
         items = np.asarray(x) if np.ndim(x) else np.arange(x)
         count = items.shape[axis]
@@ -235,7 +238,7 @@ class RandomStateStandIn(GeneratorStandIn):
         return self.integers(low, high, size, dtype)
 
     def seed(self, seed: Any = None) -> None:
-        if seed is not None:
+        if not is_fresh(seed, type(self)):
             self._chooser.refuse(RESEEDED)
 
 
@@ -266,14 +269,17 @@ class RandomStandIn(random.Random):
     def lognormvariate(self, mu: float, sigma: float) -> Any:
         return drawn(self._chooser, laws.lognormal(mu, sigma))
 
-    def getrandbits(self, k: int, /) -> int:
-        return self._chooser.below(2**k)
+    def getrandbits(self, k: int, /) -> Any:
+        return DrawnSeed(self._chooser) if 2**k > MAX_BRANCHES else self._chooser.below(2**k)
+
+    def randint(self, a: int, b: int) -> Any:
+        return DrawnSeed(self._chooser) if b - a >= MAX_BRANCHES else super().randint(a, b)
 
     def _randbelow(self, n: int) -> int:
         return self._chooser.below(n)
 
     def seed(self, a: Any = None, version: int = 2) -> None:
-        if a is not None:
+        if not is_fresh(a, type(self)):
             self._chooser.refuse(RESEEDED)
 
     def getstate(self) -> Any:
