@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-import workloads as w
+import synthetic
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from processes import python
 from timing import best_time, header, row, shown
@@ -82,7 +82,7 @@ def features(_, seed):
 
     header("Building a model", "Time")
     for name, call in {
-        "Fickle Taxi, discovered": partial(pe.from_env, w.TAXI, fickle_passenger=True),
+        "Fickle Taxi, discovered": partial(pe.from_env, synthetic.TAXI, fickle_passenger=True),
         "Blackjack": partial(pe.from_env, "Blackjack-v1"),
         "CartPole, refused": refuse_cart_pole,
         "Jack's car rental, built and solved": partial(pe.solve, "pe_gym/CarRental-v0", gamma=0.9),

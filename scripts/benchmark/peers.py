@@ -1,159 +1,244 @@
 """The peers, each at the loosest setting that reaches the true accuracy.
 
-A trial yields ``inf`` when set up, and then its best time so far. Building a peer's model is not
-timed, and neither is building ours.
+A peer is a generator of settings, loosest first. A setting is a function that does the untimed
+preparation, and gives the call to time and a way to read the values from its answer. Building a
+peer's model is not timed, and neither is building ours.
 """
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
-from time import perf_counter
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyamg
+import scipy.linalg
 from quantecon.markov import DiscreteDP
 from scipy import sparse
-from scipy.sparse import linalg
-from timing import best_time
+from scipy.sparse import csgraph, linalg
+from timing import SETTING_UP, timed
+from workload import Workload
 
 _MOST_ITERATIONS = 100_000
+_LOOSENING = 1000, 100, 10, 1, 0.1, 0.01
+_LARGEST_DENSE = 40_000_000  # entries
+
+
+class Task(NamedTuple):
+    """``policy`` is None in planning."""
+
+    work: Workload
+    policy: np.ndarray | None
+    truth: np.ndarray
+    allowed: float
+
+    def accurate(self, values: np.ndarray) -> bool:
+        return bool(np.abs(values - self.truth).max() <= self.allowed)
+
+
+def trial(peer: Callable, task: Task, runs: int, hopeless: float):
+    """Yields the best time so far, of as many ``runs`` as we get unless the first is hopeless."""
+    settings = peer(task)
+    while True:
+        yield math.inf
+        if (prepare := next(settings, None)) is None:
+            return
+        best = math.inf
+        for _ in range(runs):
+            yield SETTING_UP
+            call, read = prepare()
+            yield best
+            seconds, answer = timed(call)
+            if not task.accurate(read(answer)):
+                break
+            best = min(best, seconds)
+            yield best
+            if best > hopeless:
+                break
+        if best < math.inf:
+            return
+
+
+def _setting(call, read=np.asarray):
+    return lambda: (call, read)
+
+
+def _chain(task, transitions):
+    """The policy's chances and rewards, formed in the quickest way for its kind."""
+    policy, (n, actions) = task.policy, task.work.rewards.shape
+    if policy.ndim == 1:
+        rows = np.arange(n) * actions + policy
+        return transitions[rows], task.work.paid.ravel()[rows]
+    rewards = np.einsum("sa,sa->s", policy, task.work.paid)
+    if not sparse.issparse(transitions):
+        return (policy[:, None] @ transitions.reshape(n, actions, n))[:, 0], rewards
+    offsets = np.arange(0, n * actions + 1, actions, dtype=np.int32)
+    columns = np.arange(n * actions, dtype=np.int32)
+    mixing = sparse.csr_array((policy.ravel(), columns, offsets), shape=(n, n * actions))
+    return mixing @ transitions, rewards
+
+
+def _system(task):
+    moves, rewards = _chain(task, task.work.going)
+    return sparse.eye_array(len(rewards), format="csr") - task.work.gamma * moves, rewards
+
+
+def spsolve(task):
+    yield _setting(lambda: linalg.spsolve(*_system(task)))
+
+
+def splu(task):
+    def solve():
+        matrix, rewards = _system(task)
+        options = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+        return linalg.splu(matrix.tocsc(), "MMD_AT_PLUS_A", **options).solve(rewards)
+
+    yield _setting(solve)
+
+
+def lapack(task):
+    work, n = task.work, task.work.n_states
+    if n * n > _LARGEST_DENSE:
+        return
+    size = work.rewards.size * n
+    dense_rows = size <= _LARGEST_DENSE and work.going.nnz > size / 20
+
+    def solve(transitions):
+        moves, rewards = _chain(task, transitions)
+        matrix = moves if dense_rows else moves.toarray()
+        matrix *= -work.gamma
+        matrix.flat[:: n + 1] += 1
+        factors = scipy.linalg.lu_factor(matrix.T, overwrite_a=True, check_finite=False)
+        return scipy.linalg.lu_solve(factors, rewards, trans=1, check_finite=False)
+
+    yield lambda: (partial(solve, work.dense if dense_rows else work.going), np.asarray)
+
+
+def banded(task, reorder):
+    def solve():
+        matrix, rewards = _system(task)
+        place = np.arange(len(rewards))
+        entries = matrix.tocoo()
+        rows, columns = entries.coords
+        if reorder:
+            order = csgraph.reverse_cuthill_mckee(matrix)
+            place[order] = place.copy()
+            rows, columns, rewards = place[rows], place[columns], rewards[order]
+        below, above = (rows - columns).max(), (columns - rows).max()
+        if int(2 * below + above) * len(rewards) > _LARGEST_DENSE:
+            return np.nan
+        band = np.zeros((below + above + 1, len(rewards)))
+        band[above + rows - columns, columns] = entries.data
+        return scipy.linalg.solve_banded((below, above), band, rewards, check_finite=False)[place]
+
+    yield _setting(solve)
 
 
 class _Accurate(Exception):
     pass
 
 
-def _timed(call):
-    best = math.inf
-    yield best
-    for _ in range(2):
-        best = min(best, best_time(call, 0.1))
-        yield best
-
-
-def _system_builder(work):
-    n, actions = work.rewards.shape
-    going = sparse.diags_array(np.repeat(~work.terminal, actions) * 1.0) @ work.transitions
-
-    def system():
-        offsets = np.arange(0, n * actions + 1, actions, dtype=np.int32)
-        columns = np.arange(n * actions, dtype=np.int32)
-        mixing = sparse.csr_array((work.policy.ravel(), columns, offsets), shape=(n, n * actions))
-        matrix = sparse.eye_array(n, format="csr") - work.gamma * (mixing @ going)
-        return matrix, mixing @ work.rewards.ravel()
-
-    return system
-
-
-def spsolve(work, accurate):
-    system = _system_builder(work)
-    yield math.inf
-    if accurate(linalg.spsolve(*system())):
-        yield from _timed(lambda: linalg.spsolve(*system()))
-
-
-def _fewest_iterations(work, accurate, iterate):
+def _fewest_iterations(task, iterate):
     """Watches the true error once, and then times exactly as many iterations as it took."""
-    system, count = _system_builder(work), 0
+    count = 0
 
     def watch(values):
         nonlocal count
         count += 1
-        if accurate(values) or not np.isfinite(values[0]):
+        if task.accurate(values) or not np.isfinite(values[0]):
             raise _Accurate
 
-    yield math.inf
     with suppress(_Accurate), np.errstate(all="ignore"):
-        iterate(*system(), _MOST_ITERATIONS, watch)
-    yield math.inf
-    if accurate(iterate(*system(), max(count, 1), None)):
-        yield from _timed(lambda: iterate(*system(), max(count, 1), None))
+        iterate(*_system(task), _MOST_ITERATIONS, watch)
+    # The last iteration may end halfway, unwatched.
+    for iterations in (max(count, 1), count + 1):
+        yield _setting(lambda most=iterations: iterate(*_system(task), most, None))
 
 
-def bicgstab(work, accurate):
+def bicgstab(task):
     def iterate(matrix, rewards, count, watch):
         # A tiny start everywhere: from zero, BiCGSTAB breaks down when few states pay.
         start = 1e-9 * np.sin(np.arange(len(rewards))) if np.count_nonzero(rewards) < 99 else None
         return linalg.bicgstab(matrix, rewards, start, rtol=0, maxiter=count, callback=watch)[0]
 
-    return _fewest_iterations(work, accurate, iterate)
+    return _fewest_iterations(task, iterate)
 
 
-def multigrid(work, accurate, accel):
+def multigrid(task, accel):
     def iterate(matrix, rewards, count, watch):
         solver = pyamg.ruge_stuben_solver(matrix)
         return solver.solve(
             rewards, tol=1e-30, maxiter=min(count, 300), accel=accel, callback=watch
         )
 
-    return _fewest_iterations(work, accurate, iterate)
+    return _fewest_iterations(task, iterate)
 
 
 EVALUATORS = {
-    "SciPy BiCGSTAB": (bicgstab,),
-    "PyAMG": (multigrid, None),
-    "PyAMG, BiCGSTAB": (multigrid, "bicgstab"),
-    "SciPy spsolve": (spsolve,),
+    "SciPy BiCGSTAB": bicgstab,
+    "SciPy splu": splu,
+    "SciPy solve_banded": partial(banded, reorder=False),
+    "SciPy solve_banded, reordered": partial(banded, reorder=True),
+    "LAPACK, dense": lapack,
+    "SciPy spsolve": spsolve,
+    "PyAMG, BiCGSTAB": partial(multigrid, accel="bicgstab"),
+    "PyAMG": partial(multigrid, accel=None),
 }
 
 
-def discrete_dp(work):
-    n, actions = work.rewards.shape
-    states, choices = np.divmod(np.arange(n * actions), actions)
-    matrix = sparse.csr_matrix(work.transitions)
-    return DiscreteDP(work.rewards.ravel(), matrix, work.gamma, states, choices)
+def discrete_dp(work, dense=False):
+    states, actions = np.nonzero(work.offered)
+    matrix = sparse.csr_matrix(work.transitions[work.offered.ravel()])
+    matrix = matrix.toarray() if dense else matrix
+    return DiscreteDP(work.rewards[work.offered], matrix, work.gamma, states, actions)
 
 
-def _loosest(prepare, accurate, allowed):
-    """``prepare(tolerance)`` gives the call to time. Loosens while it passes, else tightens."""
-    best = math.inf
-    for factors in ((1, 10, 100, 1000), (0.1, 0.01)):
-        for factor in factors:
-            solve, read = prepare(allowed * factor)
-            yield best
-            began = perf_counter()
-            answer = solve()
-            seconds = perf_counter() - began
-            passed = accurate(read(answer))
-            best = min(best, seconds) if passed else best
-            yield best
-            if passed == (factor < 1):
-                break
-        if best < math.inf:
-            return
-
-
-def quantecon(work, accurate, allowed, method, k=20):
-    problem = discrete_dp(work)
+def quantecon(task, method, dense=False):
+    work, problems = task.work, []
+    if dense and work.transitions.nnz < work.offered.sum() * work.n_states / 20:
+        return
 
     def prepare(epsilon):
-        options = {"epsilon": 2 * epsilon, "max_iter": _MOST_ITERATIONS, "k": k}
-        return lambda: problem.solve(method, **options), lambda answer: answer.v
+        if not problems:
+            problems.append(discrete_dp(work, dense))
+        options = {"epsilon": 2 * epsilon, "max_iter": _MOST_ITERATIONS}
+        return partial(problems[0].solve, method, **options), lambda answer: answer.v
 
-    return _loosest(prepare, accurate, allowed)
+    for factor in _LOOSENING[: 1 if method == "pi" else None]:
+        yield partial(prepare, task.allowed * factor)
 
 
-def mdpsolver(work, accurate, allowed, algorithm, update, parallel):
+def mdpsolver(task, algorithm, update, parallel):
     import mdpsolver
 
     def prepare(tolerance):
         problem = mdpsolver.model()  # a model that has been solved would start from its answer
-        rewards, chances, successors = work.nested_lists
-        problem.mdp(work.gamma, rewards, tranMatProbs=chances, tranMatColumns=successors)
+        rewards, chances, successors = task.work.nested_lists
+        problem.mdp(task.work.gamma, rewards, tranMatProbs=chances, tranMatColumns=successors)
         return (
             lambda: problem.solve(algorithm, tolerance, update, parallel=parallel),
             lambda _: np.array(problem.getValueVector()),
         )
 
-    return _loosest(prepare, accurate, allowed)
+    for factor in _LOOSENING:
+        yield partial(prepare, task.allowed * factor)
 
 
 PLANNERS = {
-    "QuantEcon MPI": (quantecon, "mpi"),
-    "mdpsolver MPI, Gauss-Seidel": (mdpsolver, "mpi", "gs", False),
-    "QuantEcon PI": (quantecon, "pi"),
-    "mdpsolver MPI, threads": (mdpsolver, "mpi", "standard", True),
-    "mdpsolver MPI": (mdpsolver, "mpi", "standard", False),
-    "mdpsolver VI, Gauss-Seidel": (mdpsolver, "vi", "gs", False),
-    "mdpsolver PI": (mdpsolver, "pi", "standard", True),
-    "QuantEcon VI": (quantecon, "vi"),
+    "QuantEcon MPI": partial(quantecon, method="mpi"),
+    "QuantEcon PI": partial(quantecon, method="pi"),
+    "QuantEcon MPI, dense": partial(quantecon, method="mpi", dense=True),
+    "QuantEcon PI, dense": partial(quantecon, method="pi", dense=True),
+    "QuantEcon VI": partial(quantecon, method="vi"),
+    **{
+        f"mdpsolver {name}": partial(mdpsolver, algorithm=method, update=update, parallel=threads)
+        for name, method, update, threads in (
+            ("MPI, Gauss-Seidel", "mpi", "gs", False),
+            ("MPI, threads", "mpi", "standard", True),
+            ("MPI", "mpi", "standard", False),
+            ("VI, Gauss-Seidel", "vi", "gs", False),
+            ("PI", "pi", "standard", True),
+        )
+    },
 }

@@ -9,14 +9,14 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-import workloads as w
+import synthetic
 from timing import best_time, header, row, shown
 
 import pe_gym as pe
 
 _COMPILING = """
-import sys, time, numpy, workloads, pe_gym
-work = getattr(workloads, sys.argv[1])(100_000, numpy.random.default_rng(0))
+import sys, time, numpy, synthetic, pe_gym
+work = getattr(synthetic, sys.argv[1])(100_000, numpy.random.default_rng(0))
 model, began = work.model, time.perf_counter()
 eval(sys.argv[2])
 print(time.perf_counter() - began)
@@ -34,7 +34,7 @@ def python(*arguments, **variables):
 
 def start_up(*_):
     header("`pe-gym evaluate`, uniform, γ 0.99", "pe_gym", "Bare process", "Ratio")
-    for env_id in ("FrozenLake-v1", "FrozenLake8x8-v1", w.TAXI):
+    for env_id in ("FrozenLake-v1", "FrozenLake8x8-v1", synthetic.TAXI):
         command = "-m", "pe_gym", "evaluate", env_id, "--policy", "uniform", "--gamma", "0.99"
         bare = f"import gymnasium, scipy.sparse.linalg; gymnasium.make({env_id!r})"
         with tempfile.TemporaryDirectory() as cache:
@@ -74,9 +74,9 @@ def scale(_, seed):
 def _largest(size, seed):
     import resource
 
-    warm = w.lake(100_000, np.random.default_rng(seed))
+    warm = synthetic.lake(100_000, np.random.default_rng(seed))
     pe.evaluate(warm.model, warm.policy, gamma=0.99)
-    work = w.lake(size, np.random.default_rng(seed))
+    work = synthetic.lake(size, np.random.default_rng(seed))
     began = perf_counter()
     model = work.model
     built = perf_counter()

@@ -5,7 +5,7 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 import peers
-import workloads as w
+import synthetic
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from timing import best_time, header, row, shown
 
@@ -21,9 +21,9 @@ def _share(name, ours, theirs, against):
 
 
 def _repeated(seed):
-    for env_id in ("FrozenLake8x8-v1", w.TAXI):
+    for env_id in ("FrozenLake8x8-v1", synthetic.TAXI):
         model = pe.from_env(env_id)
-        peer = peers.discrete_dp(w.standard(env_id, np.random.default_rng(seed)))
+        peer = peers.discrete_dp(synthetic.standard(env_id, np.random.default_rng(seed)))
         policy = pe.solve(model, gamma=0.99).policy
         ours, theirs = (
             partial(pe.evaluate, model, policy, gamma=0.99),
@@ -46,7 +46,7 @@ def _python_sweep(table, policy, old, new):
 
 def _sweeps(seed):
     for size in (10_000, 100_000):
-        work = w.costly_lake(size, np.random.default_rng(seed))
+        work = synthetic.costly_lake(size, np.random.default_rng(seed))
         model, n = work.model, work.model.n_states
         for method in ("two_array", "in_place"):
             ours = partial(pe.evaluate, model, work.policy, gamma=0.99, method=method)
@@ -72,7 +72,7 @@ def _step_loop(env, policy, episodes, seed):
 
 
 def _sampling(seed):
-    for env_id in ("FrozenLake8x8-v1", w.TAXI):
+    for env_id in ("FrozenLake8x8-v1", synthetic.TAXI):
         env, model = gym.make(env_id), pe.from_env(env_id)
         policy = pe.solve(model, gamma=0.99).policy.tolist()
         loop = partial(_step_loop, env, policy, 10_000, seed)

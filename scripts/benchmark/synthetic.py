@@ -1,63 +1,20 @@
-"""Seeded families of models. Each takes a number of states and a random generator."""
-
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+"""Seeded families of made-up models. Each takes a number of states and a random generator."""
 
 import gymnasium as gym
 import numpy as np
 from scipy import sparse
+from workload import Workload, from_outcomes
 
 import pe_gym as pe
 
 TAXI = max(env_id for env_id in gym.registry if env_id.startswith("Taxi-"))
 
 
-@dataclass
-class Workload:
-    """Terminal states absorb and pay nothing, so that every peer reads the same arrays."""
-
-    transitions: sparse.csr_array
-    rewards: np.ndarray
-    terminal: np.ndarray
-    gamma: float
-    policy: np.ndarray
-
-    @cached_property
-    def model(self) -> pe.Model:
-        return pe.Model.from_arrays(self.transitions, self.rewards, terminal=self.terminal)
-
-    @cached_property
-    def nested_lists(self) -> tuple[list, list, list]:
-        """Rewards, chances and successors, by state and action."""
-        matrix, actions = self.transitions, self.rewards.shape[1]
-
-        def nested(flat):
-            rows = [flat[a:b] for a, b in pairwise(matrix.indptr.tolist())]
-            return [rows[first : first + actions] for first in range(0, len(rows), actions)]
-
-        return self.rewards.tolist(), nested(matrix.data.tolist()), nested(matrix.indices.tolist())
-
-
-def _workload(successors, chances, rewards, terminal, gamma, policy) -> Workload:
-    """From ``(S, A, K)`` successors and chances that broadcast to them."""
-    n, actions, k = successors.shape
-    successors[terminal] = np.flatnonzero(terminal)[:, None, None]
-    data = np.broadcast_to(chances, successors.shape).flatten()
-    offsets = np.arange(0, successors.size + 1, k, dtype=np.int32)
-    indices = successors.astype(np.int32, copy=False).ravel()
-    matrix = sparse.csr_array((data, indices, offsets), shape=(n * actions, n))
-    matrix.sum_duplicates()
-    rewards = np.where(terminal[:, None], 0.0, np.broadcast_to(rewards, (n, actions)))
-    policy = np.broadcast_to(policy, (n, actions)).copy()
-    return Workload(matrix, rewards, terminal, gamma, policy)
-
-
 def _random_policy(n, actions, rng):
     return rng.dirichlet(np.full(actions, 4.0), n)
 
 
-def _neighbours(n, dimensions, rng):
+def neighbours(n, dimensions, rng):
     """``(S, 2 * dimensions)`` on a box of about ``n`` cells: all moves back, then forward."""
     stretch = rng.uniform(0.8, 1.25)
     side = n ** (1 / dimensions)
@@ -72,7 +29,7 @@ def _neighbours(n, dimensions, rng):
 
 
 def _slipping(n, rng):
-    return _neighbours(n, 2, rng)[:, (np.arange(4)[:, None] + [-1, 0, 1]) % 4]
+    return neighbours(n, 2, rng)[:, (np.arange(4)[:, None] + [-1, 0, 1]) % 4]
 
 
 def _last(n):
@@ -88,7 +45,7 @@ def lake(n, rng, gamma=0.99, step_reward=0.0):
     rewards = (successors == n - 1).mean(axis=2) + step_reward
     if step_reward:
         rewards -= (terminal & ~_last(n))[successors].mean(axis=2)
-    return _workload(successors, 1 / 3, rewards, terminal, gamma, _random_policy(n, 4, rng))
+    return from_outcomes(successors, 1 / 3, rewards, gamma, terminal, _random_policy(n, 4, rng))
 
 
 def costly_lake(n, rng):
@@ -97,25 +54,25 @@ def costly_lake(n, rng):
 
 
 def open_grid(n, rng, gamma=1.0, dimensions=2):
-    successors = _neighbours(n, dimensions, rng)[:, :, None]
+    successors = neighbours(n, dimensions, rng)[:, :, None]
     n = len(successors)
     terminal = _last(n)
     terminal[rng.integers(n, size=2)] = True
-    return _workload(successors, 1.0, -1.0, terminal, gamma, 1 / (2 * dimensions))
+    return from_outcomes(successors, 1.0, -1.0, gamma, terminal, 1 / (2 * dimensions))
 
 
 def drift(n, rng, gamma=1.0):
     successors = _slipping(n, rng)
     n = len(successors)
     policy = np.array([0.1, 0.1, 0.45, 0.35])
-    return _workload(successors, np.array([0.1, 0.8, 0.1]), -1.0, _last(n), gamma, policy)
+    return from_outcomes(successors, np.array([0.1, 0.8, 0.1]), -1.0, gamma, _last(n), policy)
 
 
 def corridor(n, rng, gamma=0.9999):
     steps = np.array([[-1, 1], [1, -1]])
     successors = np.clip(np.arange(n)[:, None, None] + steps, 0, n - 1)
     policy = _random_policy(n, 2, rng)
-    return _workload(successors, np.array([0.8, 0.2]), -1.0, _last(n), gamma, policy)
+    return from_outcomes(successors, np.array([0.8, 0.2]), -1.0, gamma, _last(n), policy)
 
 
 def queue(n, rng, gamma=0.999):
@@ -125,16 +82,14 @@ def queue(n, rng, gamma=0.999):
     lengths = np.arange(n)[:, None]
     successors = np.clip(lengths[:, None] + np.tile([-1, 0, 1, 2], (3, 1)), 0, n - 1)
     rewards = -np.sqrt(lengths) - 60 * service**2
-    return _workload(
-        successors, chances, rewards, np.zeros(n, bool), gamma, _random_policy(n, 3, rng)
-    )
+    return from_outcomes(successors, chances, rewards, gamma, None, _random_policy(n, 3, rng))
 
 
 def random_sparse(n, rng, gamma=0.999, actions=3, outcomes=3):
     successors = rng.integers(n, size=(n, actions, outcomes), dtype=np.int32)
     chances = rng.dirichlet(np.ones(outcomes), (n, actions))
     rewards, policy = rng.random((n, actions)), _random_policy(n, actions, rng)
-    return _workload(successors, chances, rewards, np.zeros(n, bool), gamma, policy)
+    return from_outcomes(successors, chances, rewards, gamma, None, policy)
 
 
 def dense_rows(n, rng):
@@ -148,7 +103,7 @@ def acyclic(n, rng, gamma=0.999):
     successors = name[np.minimum(ahead, n - 1)][np.argsort(name)]
     chances, rewards = rng.dirichlet(np.ones(2), (n, 3)), rng.normal(size=(n, 3))
     terminal = np.arange(n) == name[-1]
-    return _workload(successors, chances, rewards, terminal, gamma, _random_policy(n, 3, rng))
+    return from_outcomes(successors, chances, rewards, gamma, terminal, _random_policy(n, 3, rng))
 
 
 def standard(env_id, rng, gamma=0.99):
