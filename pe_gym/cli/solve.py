@@ -6,10 +6,10 @@ from typer import Option
 
 from pe_gym.adapters import as_model
 from pe_gym.cli import options
-from pe_gym.cli.inputs import open_policy, open_source
+from pe_gym.cli.inputs import open_model, open_policy, open_source
 from pe_gym.cli.values import Report
 from pe_gym.exact import planning
-from pe_gym.files.words import literal
+from pe_gym.sheets import literal
 
 
 def solve(
@@ -17,6 +17,10 @@ def solve(
     gamma: options.Gamma,
     method: Annotated[str, Option("--method", help=", ".join(planning.METHODS) + ".")] = "auto",
     tol: options.Tolerance = 1e-8,
+    theta: Annotated[
+        float | None,
+        Option("--theta", help="Stop as the textbook does, when a sweep changes less than this."),
+    ] = None,
     horizon: options.Horizon = None,
     k: Annotated[
         int | None, Option("--k", help="The sweeps in an iteration of modified policy iteration.")
@@ -32,12 +36,17 @@ def solve(
     ] = False,
     explain: options.Explain = None,
     env_args: options.EnvArgs = None,
+    reset_seed: options.ResetSeed = None,
     as_json: options.Json = False,
     image: options.Image = None,
     output: options.Output = None,
 ) -> None:
     """An optimal policy, and the values that it earns."""
-    env = open_source(source, env_args)
+    env = (
+        open_source(source, env_args)
+        if reset_seed is None
+        else open_model(source, env_args, reset_seed)
+    )
     model = as_model(env)
     report = Report(model, explain, as_json, image, output)
     if trace and horizon is not None:
@@ -47,6 +56,7 @@ def solve(
         gamma=gamma,
         method=method,
         tol=tol,
+        theta=theta,
         horizon=horizon,
         k=k,
         in_place=in_place,

@@ -2,41 +2,48 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pe_gym.adapters import as_model
-from pe_gym.arrays import Floats
+from pe_gym.arrays import Floats, Ints
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact import problem
-from pe_gym.exact.evaluation import evaluate, proven
+from pe_gym.exact.horizon import counts_steps
 from pe_gym.exact.playable import all_seeing, best_playable
-from pe_gym.exact.policies import resolve_policy
-from pe_gym.exact.solution import Solution, playable_policy
-from pe_gym.exact.timed_planning import plan_backward
+from pe_gym.exact.process import Process
+from pe_gym.exact.solution import Solution
+from pe_gym.exact.timed_planning import plan_over
 from pe_gym.limits import (
     MAX_HORIZON,
     checked_count,
     checked_gamma,
-    checked_horizon,
     checked_positive,
 )
 from pe_gym.model import Model
-from pe_gym.policy import action_probabilities
-from pe_gym.solvers.backup import action_values
+from pe_gym.policy import Policy, read_policy
+from pe_gym.solvers.backup import Step, action_values
 from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.linear.method import largest
-from pe_gym.solvers.linear.solving import Accuracy
-from pe_gym.solvers.planning.planner import Planner
-from pe_gym.solvers.planning.policy_iteration import Step, last
+from pe_gym.solvers.linear.solving import solve_chain
+from pe_gym.solvers.long_run.loops import settle_loops
+from pe_gym.solvers.planning.methods import MethodRun, Settings
+from pe_gym.solvers.planning.planner import Planner, planner_for
+from pe_gym.solvers.planning.policy_iteration import last
+from pe_gym.solvers.tolerance import Tolerance
 
 __all__ = ["METHODS", "Iteration", "Solution", "iterations", "solve"]
 
 METHODS = ("auto", "policy_iteration", "value_iteration", "modified_policy_iteration")
 
 _DEFAULT_K = 20
+_BY_INDUCTION = (
+    "a horizon is planned by backward induction",
+    "this model's rewards depend on the step, so it is planned by backward induction",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +60,15 @@ class Iteration:
     policy: Any
     delta: float
     error_bound: float
+    model: Model = field(repr=False)
+    gamma: float = field(repr=False)
+
+    @cached_property
+    def q(self) -> Floats:
+        """``(S, A)``: one backup of ``values``. ``-inf`` for an action that is not offered."""
+        q = action_values(problem.mdp_of(self.model), self.gamma, self.values)
+        table: Floats = problem.by_action(self.model, q, -np.inf)
+        return table
 
 
 def solve(
@@ -61,6 +77,7 @@ def solve(
     gamma: float,
     method: str = "auto",
     tol: float = 1e-8,
+    theta: float | None = None,
     horizon: int | None = None,
     k: int | None = None,
     in_place: bool = False,
@@ -70,28 +87,20 @@ def solve(
 ) -> Solution:
     """An optimal policy for an env, id, ``Model`` or table, with its values.
 
-    ``k`` is the number of sweeps in each iteration of modified policy iteration, and ``in_place``
-    makes those and value iteration's use one array. A method starts from ``initial`` values or
-    from ``initial_policy``. With ``horizon`` the policy depends on the step. ``on_step`` is
-    called with each iteration.
+    ``theta`` asks for the textbook stop, Δ < θ, and the method's own last values. ``k`` is the
+    number of sweeps in each iteration of modified policy iteration, and ``in_place`` makes sweeps
+    use one array. A method starts from ``initial`` values or from ``initial_policy``. With
+    ``horizon`` the policy depends on the step. ``on_step`` is called with each iteration.
     """
     model, gamma = as_model(source), checked_gamma(gamma)
-    accuracy = Accuracy(checked_positive("tol", tol), model.largest_reward)
+    tolerance = Tolerance(checked_positive("tol", tol))
+    options = _Options(method, theta, k, in_place, initial, initial_policy)
+    if counts_steps(model, horizon):
+        options.refuse_iteration(_BY_INDUCTION[horizon is None], on_step)
+        return plan_over(model, gamma, horizon, tolerance)
     seen = all_seeing(model) if model.has_hidden_state else model
-    if horizon is None:
-        run = _Run(model, gamma, accuracy, method, k, in_place, initial, initial_policy)
-        solution = run.solution(seen, on_step)
-    else:
-        problem.checked_method(method, METHODS)
-        if in_place or any(option is not None for option in (k, initial, initial_policy, on_step)):
-            raise ValueError(
-                "a horizon is planned by backward induction; "
-                "leave out k, in_place, initial, initial_policy and on_step"
-            )
-        solution = plan_backward(seen, gamma, checked_horizon(horizon))
-    if seen is not model:
-        solution = best_playable(model, proven(solution, accuracy), tol)
-    return proven(solution, accuracy)
+    solution = _Run(model, gamma, tolerance, options).solution(seen, on_step)
+    return solution if seen is model else best_playable(model, solution, tol)
 
 
 def iterations(
@@ -100,6 +109,7 @@ def iterations(
     gamma: float,
     method: str = "policy_iteration",
     tol: float = 1e-8,
+    theta: float | None = None,
     k: int | None = None,
     in_place: bool = False,
     initial: Any = None,
@@ -107,55 +117,102 @@ def iterations(
 ) -> Iterator[Iteration]:
     """Each iteration that ``solve`` makes before it settles ties and proves its answer."""
     model, gamma = as_model(source), checked_gamma(gamma)
-    accuracy = Accuracy(checked_positive("tol", tol), model.largest_reward)
-    return _Run(model, gamma, accuracy, method, k, in_place, initial, initial_policy).each()
+    if counts_steps(model, None):
+        raise ValueError(f"{_BY_INDUCTION[True]}, which has no iterations; use solve")
+    options = _Options(method, theta, k, in_place, initial, initial_policy)
+    return _Run(model, gamma, Tolerance(checked_positive("tol", tol)), options).each()
+
+
+@dataclass(frozen=True)
+class _Options:
+    """How the caller asked to iterate, not yet checked."""
+
+    method: str
+    theta: float | None
+    k: int | None
+    in_place: bool
+    initial: Any
+    initial_policy: Any
+
+    def refuse_iteration(self, reason: str, on_step: object) -> None:
+        problem.checked_method(self.method, METHODS)
+        given = vars(self) | {"method": None, "in_place": self.in_place or None, "on_step": on_step}
+        if names := [name for name, value in given.items() if value is not None]:
+            raise ValueError(f"{reason}; leave out {' and '.join(names)}")
+
+    def settings(self, model: Model, planner: Planner) -> Settings:
+        method, k = problem.checked_method(self.method, METHODS), self.k
+        theta = None if self.theta is None else checked_positive("theta", self.theta)
+        if method == "auto" and (k is not None or self.in_place or theta):
+            method = "value_iteration" if k is None else "modified_policy_iteration"
+        if k is not None and method != "modified_policy_iteration":
+            raise ValueError("k applies only to method='modified_policy_iteration'")
+        if self.in_place and method == "policy_iteration" and not theta:
+            raise ValueError(
+                "in_place applies to sweeps, and policy iteration sweeps only if theta is given"
+            )
+        k = 1 if method != "modified_policy_iteration" else _DEFAULT_K if k is None else k
+        k = checked_count("k", k, most=MAX_HORIZON)
+        return Settings(method, k, self.in_place, theta, *self._start(model, planner))
+
+    def _start(self, model: Model, planner: Planner) -> tuple[Floats | None, Ints | None]:
+        policy = self.initial_policy
+        if policy is None:
+            return None if self.initial is None else problem.initial_values(
+                model, self.initial
+            ), None
+        if self.initial is not None:
+            raise ValueError("give initial or initial_policy, not both")
+        if isinstance(policy, str) and policy == "optimal":
+            return None, planner.optimum().policy
+        chances = read_policy(policy, model.interface).stationary()
+        if chances.max(axis=1)[~model.terminal].min(initial=1) == 1:
+            return None, problem.rows_of(model, chances.argmax(axis=1))
+        # A policy that acts at random starts a method from its values.
+        chain = settle_loops(problem.policy_chain(model, chances, planner.gamma)).chain
+        return solve_chain(chain, planner.tolerance).values, None
 
 
 class _Run:
-    def __init__(
-        self,
-        model: Model,
-        gamma: float,
-        accuracy: Accuracy,
-        method: str,
-        k: int | None,
-        in_place: bool,
-        initial: Any,
-        initial_policy: Any,
-    ) -> None:
-        self._model, self._method = model, problem.checked_method(method, METHODS)
-        if self._method == "auto" and (k is not None or in_place):
-            self._method = "value_iteration" if k is None else "modified_policy_iteration"
-        if k is not None and self._method != "modified_policy_iteration":
-            raise ValueError("k applies only to method='modified_policy_iteration'")
-        if in_place and self._method == "policy_iteration":
-            raise ValueError("in_place applies to value iteration and modified policy iteration")
-        if initial is not None and initial_policy is not None:
-            raise ValueError("give initial or initial_policy, not both")
-        self._planner = planner = Planner(problem.mdp_of(model), gamma, accuracy)
-        values = None if initial is None else problem.initial_values(model, initial)
-        rows = None
-        if initial_policy is not None:
-            chances = action_probabilities(model, resolve_policy(model, initial_policy, gamma))
-            rows = problem.rows_of(model, chances.argmax(axis=1))
-            if chances.max(axis=1)[~model.terminal].min(initial=1) < 1:
-                rows, values = None, _finite_values(model, chances, gamma)
-        self._by_policies = self._method in ("auto", "policy_iteration")
-        if self._by_policies:
-            self._steps = planner.by_policies(values, rows, eager=self._method == "auto")
-        else:
-            k = 1 if self._method == "value_iteration" else _DEFAULT_K if k is None else k
-            k = checked_count("k", k, most=MAX_HORIZON)
-            self._steps = planner.by_values(values, rows, k, in_place)
+    """One method's run, in the caller's terms."""
+
+    def __init__(self, model: Model, gamma: float, tolerance: Tolerance, options: _Options) -> None:
+        self._model, self._gamma, self._tolerance = model, gamma, tolerance
+        planner = planner_for(problem.mdp_of(model), gamma, tolerance)
+        self._settings = options.settings(model, planner)
+        self._run = MethodRun(planner, self._settings)
 
     def each(self) -> Iterator[Iteration]:
-        return (self._iteration(number, step) for number, step in enumerate(self._followed(), 1))
+        return (self._iteration(number, step) for number, step in enumerate(self._steps(), 1))
 
-    def _followed(self, on_step: Callable[[Iteration], None] | None = None) -> Iterator[Step]:
-        """The method's steps. If it gives up, the partial result is put in the caller's terms."""
+    def solution(self, model: Model, on_step: Callable[[Iteration], None] | None) -> Solution:
+        method = self._settings.method
+        step, count = last(self._steps(on_step), method.replace("_", " "))
+        optimum = self._run.finish(step)
+        policy = Policy.of_rule(model.interface, problem.actions_of(model, optimum.policy))
+        solution = Solution(
+            process=Process(model, policy),
+            gamma=self._gamma,
+            values=optimum.values,
+            error_bounds=optimum.bounds,
+            method="accelerated_policy_iteration" if method == "auto" else method,
+            sweeps=count if self._settings.sweeps_values else 0,
+            iterations=count,
+            is_iterate=self._settings.theta is not None,
+            gain_bound=optimum.gain_bound,
+            optimal_actions=problem.by_action(model, optimum.tied, False),
+            loops=optimum.loops,
+            n_loops=optimum.n_loops,
+        )
+        if optimum.scales is not None:
+            raise self._tolerance.unproven(optimum.bounds, optimum.scales, solution)
+        return solution
+
+    def _steps(self, on_step: Callable[[Iteration], None] | None = None) -> Iterator[Step]:
+        """If the method gives up, the partial result is put in the caller's terms."""
         number = 0
         try:
-            for number, step in enumerate(self._steps, 1):
+            for number, step in enumerate(self._run.steps(), 1):
                 if on_step:
                     on_step(self._iteration(number, step))
                 yield step
@@ -164,46 +221,13 @@ class _Run:
                 error.result = self._iteration(number, error.result)
             raise
 
-    def solution(self, model: Model, on_step: Callable[[Iteration], None] | None) -> Solution:
-        step, count = last(self._followed(on_step), self._method.replace("_", " "))
-        planner = self._planner
-        plan = planner.conclude(step if self._by_policies else planner.polished(step))
-        tied = plan.tied
-        if not math.isfinite(largest(plan.values)):  # infinite values tie with their like
-            q, own = (
-                action_values(planner.mdp, planner.gamma, plan.values),
-                plan.values[planner.mdp.owner],
-            )
-            tied = np.where(np.isfinite(own), tied, (q == own) | (np.isnan(q) & np.isnan(own)))
-        actions = problem.actions_of(model, plan.policy)
-        return Solution(
-            model=model,
-            gamma=planner.gamma,
-            values=plan.values,
-            error_bound=plan.error_bound,
-            method="eager_policy_iteration" if self._method == "auto" else self._method,
-            sweeps=0 if self._by_policies else count,
-            iterations=count,
-            probabilities=problem.one_hot(model, actions),
-            policy=playable_policy(model, actions),
-            optimal_actions=problem.by_action(model, tied, False),
-            loops=plan.loops,
-            n_loops=plan.n_loops,
-        )
-
     def _iteration(self, number: int, step: Step) -> Iteration:
-        planner, model = self._planner, self._model
-        values, rows = planner.shown(step)
+        model, gamma, mdp = self._model, self._gamma, self._run.planner.mdp
+        values, rows, delta = self._run.frame.shown(step)
         bound = math.inf
-        if planner.gamma < 1:
-            rounding = planner.mdp.rounding * (model.largest_reward + largest(values) + step.delta)
-            residual = step.delta * (1 if self._by_policies else planner.gamma) + rounding
-            bound = residual / (1 - planner.gamma) * ROUND_UP
-        actions = problem.actions_of(model, rows) + model.first_action
-        return Iteration(number, values, actions, step.delta, bound)
-
-
-def _finite_values(model: Model, chances: Floats, gamma: float) -> Floats:
-    """A policy that acts at random starts a method from its values."""
-    values = evaluate(model, chances, gamma=gamma).values
-    return np.nan_to_num(values, posinf=0.0, neginf=0.0)
+        if gamma < 1:
+            rounding = mdp.rounding * (model.largest_reward + largest(values) + delta)
+            residual = delta * (gamma if self._settings.sweeps_values else 1) + rounding
+            bound = residual / (1 - gamma) * ROUND_UP
+        actions = model.interface.actions.listed(problem.actions_of(model, rows))
+        return Iteration(number, values.copy(), actions, delta, bound, model, gamma)

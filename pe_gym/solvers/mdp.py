@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from pe_gym.arrays import EPSILON, Floats, Ints, Mask, offsets_of, owners, read_
 SMALL = 2500
 """Up to this many states a chain is always factorised, which gives every digit."""
 
-_MANY_ACTIONS = 8
 _SAMPLE = 64
 
 
@@ -28,6 +27,20 @@ def scatters(offsets: Ints, targets: Ints) -> bool:
     sample = sample[offsets[sample] < offsets[sample + 1]]
     leaps = [np.abs(targets[offsets[sample + k] - k] - sample) for k in (0, 1)]
     return bool(np.count_nonzero(np.maximum(*leaps) > n // 10) >= _SAMPLE // 3)
+
+
+class Dynamics(NamedTuple):
+    """p(s', r | s, a), as kernels take it. Each action of each state has a number of its own."""
+
+    actions: Ints
+    """State ``s`` offers the actions from ``actions[s]`` up to ``actions[s + 1]``."""
+    outcomes: Ints
+    """Action ``a`` has the outcomes from ``outcomes[a]`` up to ``outcomes[a + 1]``."""
+    p: Floats
+    successor: Ints
+    done: Mask
+    expected_reward: Floats
+    """Σ p · r for each action."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +61,15 @@ class Mdp:
     def n_states(self) -> int:
         return len(self.rows) - 1
 
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        return Dynamics(
+            self.rows, self.offsets, self.probabilities, self.successors, self.done, self.rewards
+        )
+
     @property
-    def arrays(self) -> tuple[Ints, Ints, Floats, Ints, Mask, Floats]:
-        """The leading arguments of every kernel over an MDP."""
-        return self.rows, self.offsets, self.probabilities, self.successors, self.done, self.rewards
+    def arrays(self) -> Dynamics:
+        return self.dynamics
 
     @cached_property
     def owner(self) -> Ints:
@@ -62,10 +80,6 @@ class Mdp:
     def state_offsets(self) -> Ints:
         """Where the outcomes of each state begin."""
         return self.offsets[self.rows]
-
-    @cached_property
-    def scatters(self) -> bool:
-        return self.n_states > SMALL and scatters(self.state_offsets, self.successors)
 
     @cached_property
     def rounding(self) -> float:
@@ -92,17 +106,6 @@ class Mdp:
     def may_end(self) -> Mask:
         return self.any_outcome(self.done)
 
-    def future_ceiling(self, gamma: float, values: Floats) -> float:
-        """More than γ Σ p v(s') can be for any row; ``inf`` where rows are too few to skip any."""
-        if len(self.rewards) < _MANY_ACTIONS * self.n_states:
-            return np.inf
-        highest = gamma * max(float(values.max()), 0.0)
-        return highest + 1e-9 * (highest + float(np.abs(values).max()) + self._largest_magnitude)
-
-    @cached_property
-    def _largest_magnitude(self) -> float:
-        return float(self.magnitudes.max())
-
     def any_outcome(self, outcomes: Mask) -> Mask:
         """The rows that have one of these outcomes."""
         return reduce_rows(np.logical_or, outcomes, self.offsets)
@@ -119,10 +122,20 @@ class Mdp:
     def best(self, by_row: Floats) -> Floats:
         return reduce_rows(np.maximum, by_row, self.rows)
 
+    def best_row(self, by_row: Floats) -> Ints:
+        """Each state's first row with the largest number."""
+        return self.first_row(~(by_row < self.best(by_row)[self.owner]))
+
+    def marked(self, rows: Ints) -> Mask:
+        """A mask of these rows. Negative numbers stand for no row."""
+        mask = np.zeros(len(self.rewards), bool)
+        mask[rows[rows >= 0]] = True
+        return mask
+
     def paying(self, rewards: Floats, magnitudes: Floats | None = None) -> "Mdp":
         """The same moves with other rewards."""
         sizes = np.abs(rewards) if magnitudes is None else magnitudes
-        return Mdp(*self.arrays[:5], read_only(rewards), read_only(sizes))
+        return Mdp(*self.dynamics[:5], read_only(rewards), read_only(sizes))
 
     def regrouped(self, kept: Mask, group: Ints, stop: Floats) -> tuple["Mdp", Ints]:
         """The ``kept`` rows, with the states of each ``group`` merged into one.

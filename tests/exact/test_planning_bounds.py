@@ -24,14 +24,11 @@ tiny_tables = st.sampled_from([(-2, -1, 0, 0, 0, 1, 2.5), (-1, 0, 0), (-3, -1, -
 )
 
 
-def rank(value):
-    """A total with no limit is worse than any finite one, and better than -inf."""
-    return (0, 0) if value == -math.inf else (1, 0) if math.isnan(value) else (2, value)
-
-
 def best_values(table, gamma):
+    if gamma == 1:
+        return oracle.best(table)[0]
     each = [oracle.values(table, policy, gamma) for policy in oracle.deterministic_policies(table)]
-    return [max(column, key=rank) for column in zip(*each, strict=True)]
+    return [max(column) for column in zip(*each, strict=True)]
 
 
 def as_oracle_policy(actions):

@@ -6,7 +6,7 @@ from pe_gym.arrays import Floats, Ints, Mask, offsets_of, reduce_rows
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph import chains as graph
-from pe_gym.solvers.mdp import Mdp
+from pe_gym.solvers.mdp import Dynamics, Mdp
 
 
 class Reach:
@@ -60,15 +60,18 @@ class Reach:
 
     def heading(self, allowed: Mask, targets: Mask, *, or_end: bool) -> tuple[Mask, Ints]:
         """The other states that can reach a target, and for each the row that best nears one."""
-        mdp = self.mdp
-        steps = np.minimum(self.distances(allowed, targets, or_end=or_end), mdp.n_states + 1)
-        after = np.where(mdp.done, 0 if or_end else mdp.n_states + 1, steps[mdp.successors])
-        nears = allowed & (reduce_rows(np.minimum, after, mdp.offsets) < steps[mdp.owner])
-        nears &= steps[mdp.owner] <= mdp.n_states
-        merit = np.where(
-            nears, -reduce_rows(np.add, after * mdp.probabilities, mdp.offsets), -np.inf
-        )
-        return mdp.any_row(nears), mdp.first_row(merit == mdp.best(merit)[mdp.owner])
+        nearness = self.nearness(allowed, targets, or_end=or_end)
+        return self.mdp.any_row(nearness > -np.inf), self.mdp.best_row(nearness)
+
+    def nearness(self, allowed: Mask, targets: Mask, *, or_end: bool) -> Floats:
+        """For each row that may come nearer to a target, minus the distance expected after it.
+
+        Other rows get ``-inf``.
+        """
+        steps = np.minimum(self.distances(allowed, targets, or_end=or_end), self.mdp.n_states + 1)
+        nearness = np.full(len(allowed), -np.inf)
+        _nearness(self.mdp.dynamics, allowed, steps, 0.0 if or_end else len(steps) + 1.0, nearness)
+        return nearness
 
     def _drop_dead_ends(self, rows: Mask, exempt: Mask) -> None:
         """Removes every row that can lead to a state with no rows left."""
@@ -83,6 +86,47 @@ def ending_policy(mdp: Mdp) -> Ints:
     """A policy that is sure to end, in an MDP where every state can be."""
     everything, nowhere = np.ones(len(mdp.rewards), bool), np.zeros(mdp.n_states, bool)
     return Reach(mdp).heading(everything, nowhere, or_end=True)[1]
+
+
+def made_to_end(mdp: Mdp, policy: Ints, ending: Ints) -> Ints:
+    """``policy``, with the rows of the ``ending`` policy wherever it could never end."""
+    chain = chain_of(mdp, policy, 1.0)
+    stuck = graph.cannot_reach(chain, chain.exit_probability > 0)
+    policy = policy.copy()
+    policy[stuck] = ending[stuck]
+    return policy
+
+
+def reachable_maximum(mdp: Mdp, rows: Mask, sizes: Floats) -> Floats:
+    """For each state, the largest of ``sizes`` among the states that these rows can lead to."""
+    chain = chain_of(mdp, rows.astype(float), 1.0)
+    return graph.reachable_maximum(chain.offsets, chain.targets, sizes)
+
+
+def merged_states(labels: Ints, merging: Mask) -> Ints:
+    """New numbers for the states, in their own order, with one for each label that merges."""
+    states = np.arange(len(labels))
+    leader = np.empty(int(labels.max()) + 1, np.int64)
+    leader[labels[::-1]] = states[::-1]
+    stands_for = np.where(merging, leader[labels], states)
+    numbers: Ints = (np.cumsum(stands_for == states) - 1)[stands_for]
+    return numbers
+
+
+@Kernel
+def _nearness(
+    dynamics: Dynamics, allowed: Mask, steps: Floats, steps_if_done: float, nearness: Floats
+) -> None:
+    actions, outcomes, p, successor, done, _ = dynamics
+    for s in range(len(steps)):
+        for a in range(actions[s], actions[s + 1]):
+            if allowed[a] and steps[s] <= len(steps):
+                expected, least = 0.0, np.inf
+                for o in range(outcomes[a], outcomes[a + 1]):
+                    after = steps_if_done if done[o] else steps[successor[o]]
+                    expected, least = expected + p[o] * after, min(least, after)
+                if least < steps[s]:
+                    nearness[a] = -expected
 
 
 @Kernel

@@ -1,42 +1,91 @@
-"""The proof that no policy does much better than given values.
+"""The proof that no policy does much better than given values, however long episodes last.
 
 If ``u`` satisfies ``u ≥ r + γPu`` for every action, no policy earns more than ``u``. Writing
 ``u = v + d``, the correction ``d`` solves the same MDP with the advantages of ``v`` as rewards.
 """
 
 from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import EPSILON, Floats, Ints
-from pe_gym.solvers.backup import Margin, advantages, improve
+from pe_gym.arrays import EPSILON, Floats, Ints, reduce_rows
+from pe_gym.solvers.backup import Step
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph import chains as graph
-from pe_gym.solvers.graph.reach import Reach, ending_policy
-from pe_gym.solvers.linear.method import largest
-from pe_gym.solvers.linear.solving import Accuracy, solve_chain
-from pe_gym.solvers.mdp import Mdp
-from pe_gym.solvers.planning.policy_iteration import (
-    TIE,
-    EndlessGain,
-    Resolution,
-    Step,
-    last,
+from pe_gym.solvers.graph.reach import (
+    Reach,
+    ending_policy,
     made_to_end,
-    policy_iteration,
+    merged_states,
+    reachable_maximum,
 )
-from pe_gym.solvers.planning.undiscounted import merged_states, reduced
+from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.solving import solve_chain
+from pe_gym.solvers.mdp import Mdp
+from pe_gym.solvers.planning.advantages import TIE, advantage_ceilings
+from pe_gym.solvers.planning.greedy import improve
+from pe_gym.solvers.planning.policy_iteration import (
+    TIE_MARGIN,
+    EndlessGain,
+    last,
+    sharp_policy_iteration,
+)
+from pe_gym.solvers.planning.shaping import unshaped
+from pe_gym.solvers.planning.undiscounted import reduced
+from pe_gym.solvers.tolerance import Tolerance
 
-# Headroom lures policies into dawdling, so little is tried first.
+# Extra reward at each step favours policies that take ages to end, so little is tried first.
 _HEADROOMS = (1e-8, 1e-3)
 _FLATNESS = (1e-11, 1e-9)
 
 
-def ceiling(mdp: Mdp, gamma: float, step: Step, accuracy: Accuracy) -> tuple[Floats, Ints]:
+class UpperBound(NamedTuple):
+    values: Floats
+    """v* does not exceed these."""
+    policy: Ints
+    """At least as good as the policy that the proof started from."""
+    scales: Floats
+    """For each state, the largest value or reward that rows which may be optimal can reach."""
+
+
+def upper_bound(mdp: Mdp, gamma: float, step: Step, tolerance: Tolerance) -> UpperBound:
+    """The whole MDP is bounded at its largest scale, and then the states of smaller scales."""
+    values = step.values
+    ceiling, policy = _at_largest_scale(mdp, gamma, step, tolerance)
+    done_above = np.inf
+    while True:
+        with np.errstate(invalid="ignore"):
+            q = ceiling[mdp.owner] + advantage_ceilings(mdp, gamma, ceiling)
+        q += 4 * EPSILON * (np.abs(q) + np.abs(ceiling[mdp.owner]))
+        contenders = ~(q < values[mdp.owner] - tolerance.allowed(np.abs(values))[mdp.owner])
+        contenders[step.policy] = contenders[policy] = True
+        sizes = np.maximum(np.abs(values), mdp.best(mdp.magnitudes * contenders))
+        scales = reachable_maximum(mdp, contenders, sizes)
+        loose = ceiling - values > tolerance.allowed(scales) / 2
+        scale = scales.max(where=loose, initial=0.0)
+        if not loose.any() or not scale < min(done_above, scales.max()) or np.isnan(q).any():
+            return UpperBound(ceiling, policy, scales)
+        # These states lead to larger ones only by rows that are no better than stopping for q.
+        small, done_above = scales <= scale, scale
+        stop = np.where(small, mdp.best(np.where(contenders, -np.inf, q)), 0.0)
+        stop[stop == -np.inf] = np.nan
+        part, origin = mdp.regrouped(contenders & small[mdp.owner], np.arange(len(small)), stop)
+        rows = part.first_row(~small[part.owner] | (origin == step.policy[part.owner]))
+        lower, better = _at_largest_scale(part, gamma, Step(values * small, rows, 0.0), tolerance)
+        ceiling = np.where(small, np.minimum(ceiling, lower), ceiling)
+        if gamma < 1 or (origin[better[small]] >= 0).all():
+            policy = np.where(small & (origin[better] >= 0), origin[better], policy)
+
+
+def _at_largest_scale(
+    mdp: Mdp, gamma: float, step: Step, tolerance: Tolerance
+) -> tuple[Floats, Ints]:
     """Values that v* cannot exceed, and a policy at least as good as the step's."""
     lowest, policy = np.full(mdp.n_states, np.inf), step.policy
-    allowed = accuracy.allowed(largest(step.values))
-    for found, better in _ceilings(mdp, gamma, step, accuracy):
+    allowed = tolerance.allowed(max(largest(step.values), mdp.magnitudes[policy].max()))
+    for found, better in _ceilings(mdp, gamma, step, tolerance):
         np.minimum(lowest, found + 2 * EPSILON * np.abs(found), out=lowest)
         policy = policy if better is None else better
         if (lowest - step.values).max() <= allowed / 2:
@@ -45,33 +94,35 @@ def ceiling(mdp: Mdp, gamma: float, step: Step, accuracy: Accuracy) -> tuple[Flo
 
 
 def _ceilings(
-    mdp: Mdp, gamma: float, step: Step, accuracy: Accuracy
+    mdp: Mdp, gamma: float, step: Step, tolerance: Tolerance
 ) -> Iterator[tuple[Floats, Ints | None]]:
-    for flatness in _FLATNESS if gamma == 1 else ():
-        for found in _with_plateaus_merged(mdp, step.values, flatness):
+    if gamma == 1:
+        for found in chain(_with_plateaus_merged(mdp, step.values), _unshaped(mdp, step.values)):
             yield found, None
     yield from _corrected(mdp, gamma, step.values, step.policy)
-    for found in _clear_winner(mdp, gamma, step.policy, accuracy):
+    for found in _clear_winner(mdp, gamma, step.policy, tolerance):
         yield found, None
 
 
 def _corrected(
     mdp: Mdp, gamma: float, values: Floats, policy: Ints
 ) -> Iterator[tuple[Floats, Ints | None]]:
-    found = advantages(mdp, gamma, values, Margin(0.0))
-    if found.most_gain <= 0:
+    advantages = advantage_ceilings(mdp, gamma, values)
+    excess = float(advantages.max())
+    if excess <= 0:
         yield values, None
         return
-    shifted, group = mdp.paying(found.gains), None
+    shifted, group = mdp.paying(advantages), None
     if gamma == 1:
         # Rounded up, a loop that balances would seem to gain. Its states share one correction.
-        labels, even = Reach(mdp).end_components(found.gains >= -TIE * largest(values) - 1e-300)
+        sizes = np.abs(values)[mdp.owner] + mdp.magnitudes
+        labels, even = Reach(mdp).end_components(advantages >= -TIE_MARGIN.allowed(sizes))
         if even.any():
             group = merged_states(labels, mdp.any_row(even))
             shifted, _ = shifted.regrouped(~even, group, np.full(int(group.max()) + 1, np.nan))
             policy = ending_policy(shifted)
     for share in _HEADROOMS:
-        if step := _dominating(shifted, gamma, policy, share * found.most_gain):
+        if step := _dominating(shifted, gamma, policy, share * excess):
             yield (
                 (values + step.values, step.policy)
                 if group is None
@@ -79,11 +130,35 @@ def _corrected(
             )
 
 
-def _with_plateaus_merged(mdp: Mdp, values: Floats, flatness: float) -> Iterator[Floats]:
-    """Where values are flat, policies can dawdle for an astronomical time, and rounding adds up.
+def _unshaped(mdp: Mdp, values: Floats) -> Iterator[Floats]:
+    """A state whose actions all pay, go on and tie may be on a plateau that shaping has tilted."""
+    sizes = np.abs(values)[mdp.owner] + mdp.magnitudes
+    even = (advantage_ceilings(mdp, 1.0, values) >= -_FLATNESS[-1] * sizes) & ~mdp.may_end
+    tilted = ~mdp.any_row(~even) & mdp.any_row(mdp.magnitudes > 0) & (np.diff(mdp.rows) > 1)
+    if not tilted.any() or not mdp.rewards[even].min() < 0 < mdp.rewards[even].max():
+        return
+    moving = mdp.any_outcome(mdp.successors != np.repeat(mdp.owner, np.diff(mdp.offsets)))
+    if plain := unshaped(mdp, moving & ~mdp.may_end) or unshaped(mdp, moving & even):
+        # Raised alike, the values stay above the 0 that looping for ever would now be worth.
+        flat, potential = plain
+        roaming = (values - potential)[mdp.any_row(~mdp.may_end)]
+        lift = np.ptp(roaming) - roaming.min() + largest(potential) / 100
+        ends = reduce_rows(np.add, flat.probabilities * flat.done, flat.offsets)
+        flat = flat.paying(flat.rewards + lift * ends)
+        for found in _with_plateaus_merged(flat, values - potential + lift):
+            yield found - lift + potential + TIE * largest(potential)
+
+
+def _with_plateaus_merged(mdp: Mdp, values: Floats) -> Iterator[Floats]:
+    """Where values are flat, policies can last an astronomical time, and rounding adds up.
 
     Merging such states lets a policy jump among them for free, which can only raise v*.
     """
+    for flatness in _FLATNESS:
+        yield from _merged_within(mdp, values, flatness)
+
+
+def _merged_within(mdp: Mdp, values: Floats, flatness: float) -> Iterator[Floats]:
     counts = np.diff(mdp.offsets)
     sources = np.repeat(mdp.owner, counts)
     level = np.abs(values[mdp.successors] - values[sources]) <= flatness * np.abs(values[sources])
@@ -95,17 +170,17 @@ def _with_plateaus_merged(mdp: Mdp, values: Floats, flatness: float) -> Iterator
     group = merged_states(labels, np.ones(mdp.n_states, bool))
     merged, _ = mdp.regrouped(~free, group, np.full(int(group.max()) + 1, np.nan))
     reduction = reduced(merged)
-    if (reduction.totals != 0).any():
+    if not reduction.finite.all():
         return
     core, group = reduction.core, reduction.group[group]
     guess = np.empty(core.n_states)
     guess[group] = values
-    fallback = ending_policy(core)
-    policy = fallback.copy()
-    improve(core, 1.0, guess, guess.copy(), policy, Margin(0.0, TIE))
-    made_to_end(core, 1.0, policy, fallback)
+    ending = ending_policy(core)
+    policy = made_to_end(core, improve(core, 1.0, guess, ending, TIE_MARGIN).policy, ending)
     try:
-        step, _ = last(policy_iteration(core, 1.0, Resolution(overall=TIE), policy))
+        step, _ = last(
+            sharp_policy_iteration(core, 1.0, Tolerance(TIE, TIE * largest(guess)), policy)
+        )
     except EndlessGain:
         return
     for found, _ in _corrected(core, 1.0, step.values, step.policy):
@@ -116,18 +191,17 @@ def _dominating(mdp: Mdp, gamma: float, policy: Ints, headroom: float) -> Step |
     """Solves with every reward raised a little, so that the check survives rounding."""
     generous = mdp.paying(mdp.rewards + headroom)
     try:
-        step, _ = last(policy_iteration(generous, gamma, Resolution(headroom), policy, eager=True))
+        step, _ = last(sharp_policy_iteration(generous, gamma, Tolerance(0.0, headroom), policy))
     except EndlessGain:
         return None
-    checked = advantages(mdp, gamma, step.values, Margin(0.0))
-    return step if checked.most_gain <= 0 and np.isfinite(step.values).all() else None
+    dominates = advantage_ceilings(mdp, gamma, step.values).max() <= 0
+    return step if dominates and np.isfinite(step.values).all() else None
 
 
-def _clear_winner(mdp: Mdp, gamma: float, policy: Ints, accuracy: Accuracy) -> Iterator[Floats]:
+def _clear_winner(mdp: Mdp, gamma: float, policy: Ints, tolerance: Tolerance) -> Iterator[Floats]:
     """If every other action is provably worse, v* is the policy's value, however long it lasts."""
-    answer = solve_chain(chain_of(mdp, policy, gamma), accuracy._replace(tol=accuracy.tol / 4))
-    gains = advantages(mdp, gamma, answer.values, Margin(0.0)).gains
-    rivals = ~(gains + 2 * answer.error_bound < 0)
+    own = solve_chain(chain_of(mdp, policy, gamma), tolerance.times(1 / 4))
+    rivals = ~(advantage_ceilings(mdp, gamma, own.values) + 2 * own.error_bound < 0)
     rivals[policy] = False
     idle_end = ~mdp.any_outcome(~mdp.done) & (mdp.magnitudes == 0)
     rivals &= ~(idle_end & idle_end[policy][mdp.owner])
@@ -135,4 +209,4 @@ def _clear_winner(mdp: Mdp, gamma: float, policy: Ints, accuracy: Accuracy) -> I
         moving = mdp.done | (mdp.successors != np.repeat(mdp.owner, np.diff(mdp.offsets)))
         rivals &= mdp.any_outcome(moving)
     if not rivals.any():
-        yield answer.values + answer.error_bound
+        yield own.values + own.bounds

@@ -1,4 +1,4 @@
-"""One planning problem from start to proof. Any method's values end in the same choice of ties."""
+"""One planning problem, from first values to proof. Every method ends in the same ties."""
 
 import math
 from collections.abc import Iterator
@@ -8,174 +8,235 @@ import numpy as np
 
 from pe_gym.arrays import EPSILON, Floats, Ints, Mask
 from pe_gym.errors import ConvergenceError
-from pe_gym.solvers.backup import Margin, advantages, improve
+from pe_gym.solvers.backup import Step
 from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.chain import chain_of
-from pe_gym.solvers.graph.reach import ending_policy
-from pe_gym.solvers.linear.method import largest, largest_finite
-from pe_gym.solvers.linear.solving import Accuracy, solve_chain
+from pe_gym.solvers.graph.reach import ending_policy, made_to_end
+from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.relative import solve_relative
+from pe_gym.solvers.long_run.control import best_long_run
 from pe_gym.solvers.long_run.loops import Loop, settle_loops
 from pe_gym.solvers.mdp import Mdp
-from pe_gym.solvers.planning import optimality
-from pe_gym.solvers.planning.eager import eager_planning
+from pe_gym.solvers.planning.accelerated import AcceleratedPlanning
+from pe_gym.solvers.planning.advantages import TIE, Ceilings, compare_actions
+from pe_gym.solvers.planning.error_bounds import error_bounds, is_accurate
+from pe_gym.solvers.planning.greedy import improve
+from pe_gym.solvers.planning.optimality import UpperBound, upper_bound
+from pe_gym.solvers.planning.plateaus import leaving_plateaus
 from pe_gym.solvers.planning.policy_iteration import (
+    TIE_MARGIN,
     EndlessGain,
-    Step,
     last,
-    made_to_end,
-    policy_iteration,
-    resolution_for,
+    sharp_policy_iteration,
 )
 from pe_gym.solvers.planning.soonest import soonest_policy
 from pe_gym.solvers.planning.undiscounted import reduced
-from pe_gym.solvers.textbook.value_iteration import value_iteration
+from pe_gym.solvers.tolerance import NEGLIGIBLE, Tolerance
+
+_LOOSEST_TOL = 1e-7  # any looser, and a policy could lose 1% of a tiny value
+_LARGEST_LOSS = 1e-3
 
 
-class Plan(NamedTuple):
+class Optimum(NamedTuple):
+    """Each bound covers the distance of the value from v*, and the loss of the policy."""
+
     values: Floats
     policy: Ints
     tied: Mask
-    error_bound: float
+    bounds: Floats
+    scales: Floats | None = None
+    """None if the bounds meet the tolerance. Otherwise, what it measures them against."""
     loops: tuple[Loop, ...] = ()
     n_loops: int = 0
+    gain_bound: float = 0.0
+
+    @property
+    def error_bound(self) -> float:
+        return float(self.bounds.max())
+
+
+def planner_for(mdp: Mdp, gamma: float, tolerance: Tolerance) -> "Planner":
+    return (UndiscountedPlanner if gamma == 1 else Planner)(mdp, gamma, tolerance)
 
 
 class Planner:
-    """Methods run on ``core``: the MDP itself, or at γ = 1 its finite part."""
+    """Methods run on ``core``, which for γ below 1 is the MDP itself."""
 
-    def __init__(self, mdp: Mdp, gamma: float, accuracy: Accuracy) -> None:
-        self.mdp, self.gamma, self.accuracy = mdp, gamma, accuracy
-        self._reduction = reduced(mdp) if gamma == 1 else None
-        self.core = self._reduction.core if self._reduction else mdp
-        self._resolution = resolution_for(mdp, gamma, accuracy)
-        self._fallback = ending_policy(self.core) if gamma == 1 else mdp.rows[:-1].astype(np.int32)
+    def __init__(self, mdp: Mdp, gamma: float, tolerance: Tolerance) -> None:
+        self.mdp, self.gamma, self.tolerance = mdp, gamma, tolerance
+        self.core = mdp
+        self._aim = tolerance._replace(tol=min(tolerance.tol, _LOOSEST_TOL))
+        # The loss from taking a tied action at every step must fit within the tolerance.
+        self._tie = min(TIE, max(TIE / 10, self._aim.tol * (1 - gamma) / 4))
+        self._ceilings = Ceilings()
 
-    def by_policies(self, values: Floats | None, rows: Ints | None, eager: bool) -> Iterator[Step]:
-        if rows is not None:
-            return self._improving(self._core_policy(rows), None, eager)
-        if values is None and self.gamma == 1:
-            return self._improving(self._fallback, None, eager)
-        policy = self._fallback.copy()
-        if values is None and eager:
-            return eager_planning(self.mdp, self.gamma, self._resolution)
-        start = self._core_values(values)
-        improve(self.core, self.gamma, start, start.copy(), policy, Margin(0.0))
-        return self._improving(policy, start, eager)
+    def core_values(self, values: Floats) -> Floats:
+        return values
 
-    def by_values(
-        self, values: Floats | None, rows: Ints | None, k: int, in_place: bool
+    def core_policy(self, rows: Ints) -> Ints:
+        """The same policy on ``core``, made to end if it has to."""
+        return rows
+
+    def shown(self, step: Step) -> Step:
+        """A step on ``core``, in the MDP's own states and rows."""
+        return step
+
+    def greedy_policy(self, values: Floats) -> Ints:
+        """On ``core``, for values on ``core``."""
+        first = self.core.rows[:-1].astype(np.int32)
+        return improve(self.core, self.gamma, values, first, Tolerance(0.0, 0.0)).policy
+
+    def optimum(self, start: Step | None = None) -> Optimum:
+        """By the accelerated method, from another method's ``shown`` step if there is one."""
+        if start is None:
+            return self.conclude(last(self.accelerated())[0])
+        steps = self.accelerated(self.core_values(start.values), self.core_policy(start.policy))
+        return self.conclude(last(steps)[0])
+
+    def accelerated(
+        self, values: Floats | None = None, policy: Ints | None = None
     ) -> Iterator[Step]:
-        # Round a balanced loop, values can swing for ever unless they rise from a policy's own.
-        if rows is not None or (self._reduction and self._reduction.balanced):
-            policy = self._fallback.copy() if rows is None else self._core_policy(rows)
-            chain = made_to_end(self.core, self.gamma, policy, self._fallback)
-            start = solve_chain(chain, self.accuracy).values
-        else:
-            start = self._core_values(values)
-        return value_iteration(self.core, self.gamma, self.accuracy, start, k, in_place)
+        """Values come with a policy, though a policy may come alone."""
+        planning = AcceleratedPlanning(self.mdp, self.gamma, self._aim.tol, self._tie)
+        yield from planning.steps(values, policy)
+        self._ceilings = planning.ceilings
 
-    def polished(self, step: Step) -> Step:
-        """Value iteration's last step, made as sharp as policy iteration's."""
-        return last(self._improving(step.policy.copy(), step.values.copy(), eager=True))[0]
-
-    def shown(self, step: Step) -> tuple[Floats, Ints]:
-        """A step's values and rows in the caller's own states."""
-        reduction = self._reduction
-        if reduction is None:
-            return step.values.copy(), step.policy
-        taken = self._taken(step.policy)
-        leaves = self.mdp.any_row(taken)
-        inward, towards = reduction.reach.heading(reduction.idle, leaves, or_end=False)
-        rows = np.select(
-            [reduction.totals != 0, leaves, inward],
-            [reduction.endless_policy, self.mdp.first_row(taken), towards],
-            self.mdp.first_row(reduction.idle),
-        )
-        return reduction.lifted(step.values) + reduction.totals, rows
-
-    def conclude(self, step: Step) -> Plan:
-        reduction, mdp = self._reduction, self.mdp
-        values = reduction.lifted(step.values) if reduction else step.values
-        size = largest(values)
-        if not math.isfinite(size):
-            return Plan(*self.shown(step), np.zeros(len(mdp.rewards), bool), math.inf)
-        margin = self._resolution.margin(size)
-        if reduction:
-            mdp = mdp.paying(np.where(reduction.safe, mdp.rewards, -1e300), mdp.magnitudes)
-        hopeless = 10 * (margin.absolute + self.accuracy.allowed(size)) + 1e-9 * size
-        found = advantages(mdp, self.gamma, values, margin, hopeless)
-        if not reduction:
-            bound = (found.most_gain + found.most_loss) / (1 - self.gamma) * ROUND_UP
-            if bound <= self.accuracy.allowed(size):
-                return Plan(values, found.first_tied, found.tied, bound)
-
-        ceiling, best_policy = optimality.ceiling(self.core, self.gamma, step, self.accuracy)
-        if reduction:
-            ceiling = reduction.lifted(ceiling)
-            tied = (found.tied & reduction.safe) | reduction.idle
-            may_rest = self.mdp.any_row(reduction.idle) & (values <= margin.absolute)
-            plan = self._earned(self._soonest(tied, may_rest, step.policy), tied, ceiling)
-        else:
-            plan = self._earned(found.first_tied, found.tied, ceiling)
-        if plan.error_bound <= self.accuracy.allowed(largest_finite(plan.values)):
-            return plan
+    def conclude(self, step: Step) -> Optimum:
+        """Settles the ties of the accelerated method's last step, and proves the result."""
+        mdp, gamma, (values, policy, _) = self.mdp, self.gamma, step
+        if not largest(values) < math.inf:
+            return self._overflowed(step)
+        found = compare_actions(mdp, gamma, values, policy, self._tie, self._ceilings)
+        tied = leaving_plateaus(mdp, gamma, values, found.tied, self._tie)
+        first = found.first_tied if tied is found.tied else mdp.first_row(tied)
+        if is_accurate(found, gamma, self._aim):
+            bounds = error_bounds(mdp, gamma, values, found)
+            return Optimum(self._tidied(values, first), first, tied, bounds + _dropped(values))
+        bound = upper_bound(mdp, gamma, step, self.tolerance)
+        optimum = self._earned(first, tied, bound)
+        if self._is_good(optimum, values):
+            return optimum
         # Over very long episodes, even the differences that count as ties add up.
-        if reduction:
-            best_policy = self._soonest(reduction.idle, np.zeros(len(values), bool), best_policy)
-        return self._earned(best_policy, plan.tied, ceiling)
+        best = self._earned(bound.policy, tied, bound)
+        exact_ties = compare_actions(mdp, gamma, best.values, best.policy, 0.0).tied
+        return best._replace(tied=exact_ties)
 
-    def _earned(self, policy: Ints, tied: Mask, ceiling: Floats) -> Plan:
+    def _tidied(self, values: Floats, policy: Ints) -> Floats:
+        """Within the range that the policy's rewards allow, and with underflow as 0."""
+        rewards = self.mdp.rewards[policy]
+        least, most = (float(r) / (1 - self.gamma) for r in (rewards.min(), rewards.max()))
+        values = values.clip(min(least, 0.0), max(most, 0.0))
+        values[np.abs(values) < NEGLIGIBLE / 2] = 0
+        return values
+
+    def _earned(self, policy: Ints, tied: Mask, bound: UpperBound) -> Optimum:
         """The policy's own proven values, and how far below the optimum they can be."""
         settled = settle_loops(chain_of(self.mdp, policy, self.gamma))
-        answer = solve_chain(settled.chain, self.accuracy._replace(tol=self.accuracy.tol / 4))
-        values = settled.completed(answer.values)
-        finite = self._reduction.totals == 0 if self._reduction else np.ones(len(values), bool)
-        shortfall = float((ceiling[finite] - values[finite]).max(initial=0.0))
-        bound = (shortfall + answer.error_bound + 4 * EPSILON * largest(answer.values)) * ROUND_UP
-        tied = tied.copy()
-        tied[policy] = True
-        return Plan(
-            values, policy, tied, bound if bound >= 0 else math.inf, settled.loops, settled.n_loops
-        )
+        own = solve_relative(settled.chain, self._aim.times(1 / 4))
+        values = settled.completed(own.values)
+        finite = np.isfinite(values)
+        shortfalls = np.maximum(bound.values - own.values, 0)
+        # A ceiling of NaN is no bound, and neither is a loop where the optimum is finite.
+        shortfalls[np.isnan(shortfalls) | ~finite] = np.inf
+        bounds = (shortfalls + own.bounds + 4 * EPSILON * np.abs(own.values)) * ROUND_UP
+        bounds[np.isnan(bound.scales)] = 0
+        met = not (bounds > self.tolerance.allowed(bound.scales)).any()
+        tied = tied | self.mdp.marked(policy)
+        scales = None if met else np.nan_to_num(bound.scales)
+        return Optimum(values, policy, tied, bounds, scales, settled.loops, settled.n_loops)
 
-    def _soonest(self, tied: Mask, may_rest: Mask, core_policy: Ints) -> Ints:
-        reduction = self._reduction
-        assert reduction is not None
-        stops = reduction.origin[core_policy][reduction.group] < 0
-        resting = may_rest | (stops & (reduction.totals == 0))
-        return soonest_policy(reduction, tied | self._taken(core_policy), resting)
+    def _is_good(self, optimum: Optimum, best: Floats) -> bool:
+        """Whether it is proven, and loses little even of a value far below its state's scale."""
+        counted = (best > NEGLIGIBLE) & (self.mdp.rewards[optimum.policy].min() >= 0)
+        keeps = optimum.values[counted] >= (1 - _LARGEST_LOSS) * best[counted] - NEGLIGIBLE
+        return optimum.scales is None and bool(keeps.all())
 
-    def _improving(self, policy: Ints, values: Floats | None, eager: bool) -> Iterator[Step]:
-        if self.gamma == 1:
-            made_to_end(self.core, 1.0, policy, self._fallback)
+    def _overflowed(self, step: Step) -> Optimum:
+        values, policy, _ = self.shown(step)
+        bounds = np.full(len(values), math.inf)
+        return Optimum(values, policy, self.mdp.marked(policy), bounds, np.abs(values))
+
+
+class UndiscountedPlanner(Planner):
+    """At γ = 1, ``core`` is the part of the MDP whose totals are finite."""
+
+    def __init__(self, mdp: Mdp, gamma: float, tolerance: Tolerance) -> None:
+        super().__init__(mdp, gamma, tolerance)
+        self.reduction = reduced(mdp)
+        self.core = self.reduction.core
+        self._ending = ending_policy(self.core)
+
+    def core_values(self, values: Floats) -> Floats:
+        merged = np.empty(self.core.n_states)
+        merged[self.reduction.group] = np.where(self.reduction.finite, values, 0)
+        return merged
+
+    def core_policy(self, rows: Ints) -> Ints:
+        core, origin = self.core, self.reduction.origin
+        taken = self.mdp.marked(rows)[origin] & (origin >= 0)
+        policy = np.where(core.any_row(taken), core.first_row(taken), self._ending)
+        return made_to_end(core, policy, self._ending)
+
+    def shown(self, step: Step) -> Step:
+        reduction = self.reduction
+        values = step.values[reduction.group] + reduction.totals
+        return Step(values, reduction.original_policy(step.policy), step.delta)
+
+    def greedy_policy(self, values: Floats) -> Ints:
+        policy = improve(self.core, 1.0, values, self._ending, Tolerance(0.0, 0.0)).policy
+        return made_to_end(self.core, policy, self._ending) if values.any() else self._ending
+
+    def accelerated(
+        self, values: Floats | None = None, policy: Ints | None = None
+    ) -> Iterator[Step]:
+        policy = self._ending if policy is None else policy
         try:
-            yield from policy_iteration(
-                self.core, self.gamma, self._resolution, policy, values, eager=eager
-            )
+            yield from sharp_policy_iteration(self.core, 1.0, TIE_MARGIN, policy, values)
         except EndlessGain as found:
             raise ConvergenceError(
                 "a loop gains so little that it cannot be told from one that balances; "
                 "use a gamma below 1, or a horizon"
             ) from found
 
-    def _taken(self, core_policy: Ints) -> Mask:
-        assert self._reduction is not None
-        rows = self._reduction.origin[core_policy]
-        taken = np.zeros(len(self.mdp.rewards), bool)
-        taken[rows[rows >= 0]] = True
-        return taken
+    def conclude(self, step: Step) -> Optimum:
+        if not largest(step.values) < math.inf:
+            return self._overflowed(step)
+        optimum = self._greatest_total(step)
+        if self.reduction.finite.all() or optimum.scales is not None:
+            return optimum
+        tolerance = self.tolerance
 
-    def _core_values(self, values: Floats | None) -> Floats:
-        start = np.zeros(self.core.n_states)
-        if values is not None and self._reduction:
-            start[self._reduction.group] = np.where(self._reduction.totals == 0, values, 0)
-        elif values is not None:
-            start[:] = values
-        return start
+        def plan(mdp: Mdp, gamma: float) -> Optimum:
+            return planner_for(mdp, gamma, tolerance).optimum()
 
-    def _core_policy(self, rows: Ints) -> Ints:
-        if not self._reduction:
-            return rows.copy()
-        taken = np.isin(self._reduction.origin, rows)
-        policy = np.where(self.core.any_row(taken), self.core.first_row(taken), self._fallback)
-        return policy.astype(np.int32)
+        found = best_long_run(self.mdp, *optimum[:3], tolerance.tol, plan)
+        return optimum._replace(
+            bounds=optimum.bounds * np.isfinite(found.values), **found._asdict()
+        )
+
+    def _greatest_total(self, step: Step) -> Optimum:
+        reduction, mdp, core = self.reduction, self.mdp, self.core
+        group, origin = reduction.group, reduction.origin
+        core_tied = compare_actions(core, 1.0, step.values, step.policy, TIE).tied
+        tied = mdp.marked(origin[core_tied]) | reduction.idle
+        tied = leaving_plateaus(mdp, 1.0, step.values[group], tied, TIE)
+        may_rest = core.any_row(core_tied & (origin < 0))[group] & mdp.any_row(
+            tied & reduction.idle
+        )
+
+        ceiling, best_policy, scales = upper_bound(core, 1.0, step, self.tolerance)
+        scales = np.where(reduction.finite, scales[group], np.nan)
+        bound = UpperBound(ceiling[group], best_policy, scales)
+        optimum = self._earned(soonest_policy(reduction, tied, may_rest), tied, bound)
+        if self._is_good(optimum, step.values[group]):
+            return optimum
+        # Over very long episodes, even the differences that count as ties add up.
+        taken = mdp.marked(origin[best_policy]) | reduction.idle
+        stops = (origin[best_policy] < 0)[group] & reduction.finite
+        return self._earned(soonest_policy(reduction, taken, stops), tied, bound)
+
+
+def _dropped(values: Floats) -> Floats:
+    """Covers the values that are tidied to 0, and the rounding of the limits of their range."""
+    sizes = np.abs(values)
+    return np.where(sizes < NEGLIGIBLE / 2, sizes, 4 * EPSILON * sizes)

@@ -1,60 +1,33 @@
-"""Policy iteration: evaluate, improve, and stop when no action is better by a margin."""
+"""Policy iteration to the limit of the arithmetic, with sweeps to carry each improvement far.
+
+The proofs and the planning at γ = 1 are built on it. The plain method is in ``textbook/``.
+"""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.progress import Progress
-from pe_gym.solvers.backup import Change, Margin, improve
-from pe_gym.solvers.certificate import Ledger
+from pe_gym.solvers.backup import Step
 from pe_gym.solvers.chain import Chain, chain_of
+from pe_gym.solvers.graph.chains import cannot_reach
 from pe_gym.solvers.graph.reach import Reach
-from pe_gym.solvers.linear.choosing import automatic_methods
-from pe_gym.solvers.linear.method import Goal, largest
-from pe_gym.solvers.linear.solving import Accuracy, Ladder, solve_chain
 from pe_gym.solvers.long_run.loops import settle_loops
-from pe_gym.solvers.mdp import SMALL, Mdp
+from pe_gym.solvers.mdp import Mdp
+from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, TIE
+from pe_gym.solvers.planning.greedy import improve, sweep
+from pe_gym.solvers.planning.policy_values import policy_values
+from pe_gym.solvers.tolerance import Tolerance
 
-TIE = 1e-12
-"""The finest difference in q, as a fraction, that counts as more than a tie."""
+TIE_MARGIN = Tolerance(TIE, TIE * SMALLEST_SIZE)
 
-_ROUGHNESS = 0.03
-_ROUGH_GAMMA = 1 - 1e-5
-_ROUGH_ROUNDS = 60
-_STALE_ROUNDS = 50
-_SCATTERED_ROUNDS = 8
+LONG_TIME = 1e5
+"""Beyond so many discounted steps, a small residual can be a large error."""
 
-
-class Resolution(NamedTuple):
-    """Two q tie within ``absolute``, a fraction of the largest value, or one of their own size."""
-
-    absolute: float = 0.0
-    overall: float = 0.0
-    local: float = 0.0
-
-    def margin(self, largest_value: float, share: float = 1.0) -> Margin:
-        absolute = max(self.absolute, self.overall * largest_value, 1e-300)
-        return Margin(share * absolute, share * self.local)
-
-
-def resolution_for(mdp: Mdp, gamma: float, accuracy: Accuracy) -> Resolution:
-    small = mdp.n_states <= SMALL
-    if small and (mdp.rewards.min() >= 0 or mdp.rewards.max() <= 0):
-        return Resolution(local=TIE)  # nothing cancels, so even tiny values have all their digits
-    fraction = TIE if small else max(TIE, accuracy.tol * (1 - gamma) / 2)
-    return Resolution(fraction * accuracy.largest_reward, fraction)
-
-
-class Step(NamedTuple):
-    """``delta`` is the largest change that a backup makes, or made, to ``values``."""
-
-    values: Floats
-    policy: Ints
-    delta: float
+_MOST_IDLE_ROUNDS = 50
+_ROUNDS_IN_GIVEN_ORDER = 6
 
 
 class EndlessGain(Exception):
@@ -64,88 +37,31 @@ class EndlessGain(Exception):
         self.policy, self.states = policy, states
 
 
-def policy_iteration(
-    mdp: Mdp,
-    gamma: float,
-    resolution: Resolution,
-    policy: Ints,
-    values: Floats | None = None,
-    *,
-    eager: bool = False,
+def sharp_policy_iteration(
+    mdp: Mdp, gamma: float, margin: Tolerance, policy: Ints, guess: Floats | None = None
 ) -> Iterator[Step]:
-    """From a policy that ends. The last step has a stable policy and that policy's values.
-
-    ``eager`` adds two in-place sweeps to each improvement, which carry it across the whole model,
-    and on large models evaluates only as far as the last improvement warrants.
-    """
-    chain = chain_of(mdp, policy, gamma)
-    # Over long episodes a small residual is a large error, which sends improvement astray.
-    rough = eager and mdp.n_states > SMALL and gamma <= _ROUGH_GAMMA
-    seen, stale, best, rounds = set(), 0, -np.inf, 0
-    order: Ints | None = None
+    """From a policy that ends, until no action is better than the policy's by ``margin``."""
+    chain, order = chain_of(mdp, policy, gamma), backward_order(mdp)
+    visited, idle_rounds, best_total = set(), 0, -np.inf
     while True:
-        rounds += 1
-        rough = rough and rounds < _ROUGH_ROUNDS
-        values, exact = _evaluate(chain, resolution, values, rough and values is not None)
-        margin = resolution.margin(largest(values), 1 / 8)
-        ahead, better = np.empty_like(values), policy.copy()
-        delta, _, switched = improve(mdp, gamma, values, ahead, better, margin)
-        yield Step(values, policy, delta)
-        if rough and delta <= margin.absolute:
+        values = policy_values(chain, margin.times(1 / 16), guess)
+        found = improve(mdp, gamma, values, policy, margin.times(1 / 8))
+        yield Step(values, policy, found.delta)
+        # Only rounding can bring a policy back, or switch actions without raising any value.
+        name, total = (crc32(policy.data), int(policy.sum())), values.sum()
+        progressed = total > best_total or found.largest_switch > 1e-6
+        idle_rounds, best_total = 0 if progressed else idle_rounds + 1, max(best_total, total)
+        if not found.switches or name in visited or idle_rounds > _MOST_IDLE_ROUNDS:
             return
-        if exact:
-            # Only rounding can bring a policy back or stop the values from rising.
-            key, total = (crc32(policy.data), int(policy.sum())), values.sum()
-            stale = 0 if total > best else stale + 1
-            if not switched or key in seen or stale > _STALE_ROUNDS:
-                return
-            seen.add(key)
-            best = max(best, total)
-        if eager:
-            values = ahead
-            # Scattered moves usually settle in a few rounds. If not, the numbering hides a map.
-            if order is None and (not mdp.scatters or rounds == _SCATTERED_ROUNDS):
-                order = sweep_order(mdp)
-            if order is not None:
-                sweep_both_ways(mdp, gamma, values, better, order)
-        chain = made_to_end(mdp, gamma, better, policy, watch_gains=True)
-        if exact and np.array_equal(better, policy):
+        visited.add(name)
+        if len(visited) == _ROUNDS_IN_GIVEN_ORDER:
+            order = outward_order(mdp)
+        guess, better = values + found.residuals, found.policy
+        sweep_both_ways(mdp, gamma, order, guess, better)
+        chain = _ending_chain(mdp, gamma, better, policy)
+        if np.array_equal(better, policy):
             return
         policy = better
-
-
-def sweep_order(mdp: Mdp) -> Ints:
-    """Last state first; or where numbers mean nothing, outwards from the best rewards and ends."""
-    if not mdp.scatters:
-        return np.arange(mdp.n_states - 1, -1, -1, dtype=np.int32)
-    best, everything = (
-        mdp.any_row(mdp.rewards == mdp.rewards.max()),
-        np.ones(len(mdp.rewards), bool),
-    )
-    steps = Reach(mdp).distances(everything, best, or_end=True)
-    return np.argsort(steps, kind="stable").astype(np.int32)
-
-
-def sweep_both_ways(mdp: Mdp, gamma: float, values: Floats, policy: Ints, order: Ints) -> Change:
-    # Differences far too small to matter still show which way is better. But where nothing is
-    # discounted, following mere noise leads to policies that dawdle for ever.
-    margin = Margin(0.0, 1e-14 if gamma <= _ROUGH_GAMMA else 1e-10)
-    improve(mdp, gamma, values, values, policy, margin, order)
-    return improve(mdp, gamma, values, values, policy, margin, order[::-1].copy())
-
-
-def made_to_end(
-    mdp: Mdp, gamma: float, policy: Ints, fallback: Ints, *, watch_gains: bool = False
-) -> Chain:
-    """Where ``policy`` would loop, gives it the rows of one that ends. Returns its chain."""
-    while True:
-        chain = chain_of(mdp, policy, gamma)
-        settled = settle_loops(chain)
-        if not settled.n_loops:
-            return chain
-        if watch_gains and (settled.totals == np.inf).any():
-            raise EndlessGain(policy, settled.totals == np.inf)
-        policy[settled.known] = fallback[settled.known]
 
 
 def last(steps: Iterator[Step], task: str = "policy iteration") -> tuple[Step, int]:
@@ -157,19 +73,32 @@ def last(steps: Iterator[Step], task: str = "policy iteration") -> tuple[Step, i
     return step, count
 
 
-def _evaluate(
-    chain: Chain, resolution: Resolution, guess: Floats | None, rough: bool
-) -> tuple[Floats, bool]:
-    if chain.n_states <= SMALL:
-        return solve_chain(chain, Accuracy(1e-6, largest(chain.magnitudes))).values, True
-    ledger = Ledger(chain)
-    if guess is not None:
-        ledger.add(guess)
-    fine = Goal(
-        max(resolution.absolute / 16, 1e-300), max(resolution.overall, resolution.local) / 16
-    )
-    exact = not rough or _ROUGHNESS * ledger.miss <= fine.at(ledger.size)
-    Ladder(chain, partial(automatic_methods, greedy=rough)).reduce(
-        ledger, fine if exact else Goal(_ROUGHNESS * ledger.miss)
-    )
-    return ledger.values, exact
+def backward_order(mdp: Mdp) -> Ints:
+    return np.arange(mdp.n_states - 1, -1, -1, dtype=np.uint32)
+
+
+def outward_order(mdp: Mdp) -> Ints:
+    """The states by their distance from the best reward or an end, however they are numbered."""
+    everything = np.ones(len(mdp.rewards), bool)
+    best = mdp.any_row(mdp.rewards == mdp.rewards.max())
+    steps = Reach(mdp).distances(everything, best & ~best.all(), or_end=True)
+    return np.argsort(steps, kind="stable").astype(np.uint32)
+
+
+def sweep_both_ways(mdp: Mdp, gamma: float, order: Ints, values: Floats, policy: Ints) -> float:
+    # Differences far too small to matter still show which way is better. But where little is
+    # discounted, following mere noise leads to policies that take ages to end.
+    margin = 1e-14 if (1 - gamma) * LONG_TIME >= 1 else 1e-10
+    sweep(mdp.dynamics, gamma, margin, order, values, policy)
+    return sweep(mdp.dynamics, gamma, margin, order[::-1].copy(), values, policy)
+
+
+def _ending_chain(mdp: Mdp, gamma: float, policy: Ints, ending: Ints) -> Chain:
+    """Where ``policy`` could never end, gives it the rows of ``ending``. Returns its chain."""
+    chain = chain_of(mdp, policy, gamma)
+    if gamma < 1 or not len(stuck := cannot_reach(chain, chain.exit_probability > 0)):
+        return chain
+    if (gaining := settle_loops(chain).totals == np.inf).any():
+        raise EndlessGain(policy, gaining)
+    policy[stuck] = ending[stuck]
+    return chain_of(mdp, policy, gamma)

@@ -8,16 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask
-from pe_gym.solvers.backup import Margin, advantages
-from pe_gym.solvers.graph.reach import Reach
-from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.graph.reach import Reach, merged_states
 from pe_gym.solvers.mdp import Mdp
+from pe_gym.solvers.planning.advantages import TIE, compare_actions
 from pe_gym.solvers.planning.policy_iteration import (
-    TIE,
+    TIE_MARGIN,
     EndlessGain,
-    Resolution,
     last,
-    policy_iteration,
+    sharp_policy_iteration,
 )
 
 
@@ -31,8 +29,6 @@ class Reduction:
     """Each row of ``core`` in the original, or -1 for a stop."""
     totals: Floats
     """0 where the optimum is finite; else ``inf``, ``-inf`` or NaN."""
-    safe: Mask
-    """The rows of finite states that lead only to finite states."""
     idle: Mask
     """The rows of loops that pay nothing."""
     endless_policy: Ints
@@ -40,15 +36,29 @@ class Reduction:
     balanced: bool
     """Whether some loop's gains and losses cancel."""
 
-    def lifted(self, values: Floats) -> Floats:
-        return values[self.group]
+    @property
+    def finite(self) -> Mask:
+        finite: Mask = self.totals == 0
+        return finite
+
+    def original_policy(self, core_policy: Ints) -> Ints:
+        """Within a merged loop, states head for the one whose row leaves it."""
+        mdp = self.reach.mdp
+        taken = mdp.marked(self.origin[core_policy])
+        leaves = mdp.any_row(taken)
+        inward, towards = self.reach.heading(self.idle, leaves, or_end=False)
+        return np.select(
+            [~self.finite, leaves, inward],
+            [self.endless_policy, mdp.first_row(taken), towards],
+            mdp.first_row(self.idle),
+        )
 
 
 def reduced(mdp: Mdp) -> Reduction:
     reach = Reach(mdp)
     pays = np.abs(mdp.rewards) > mdp.rounding * mdp.magnitudes
     labels, idle = reach.end_components(~pays)
-    policy = mdp.first_row(mdp.rewards == mdp.best(mdp.rewards)[mdp.owner])
+    policy = mdp.best_row(mdp.rewards)
     gaining, balanced = _paying_loops(reach, pays, policy)
     everything = np.ones(len(pays), bool)
     hopeful, safe = reach.certain(everything, mdp.any_row(idle) | gaining)
@@ -58,7 +68,7 @@ def reduced(mdp: Mdp) -> Reduction:
         unbounded = _lead_to(reach, safe, gaining, policy)
     finite = hopeful & ~unbounded
     if not hopeful.all():
-        # Every policy here risks -inf or has no limit. The second is the lesser evil.
+        # Every policy here risks -inf or has a total with no limit, which ranks higher.
         doomed = ~hopeful[mdp.owner]
         undefined = ~hopeful & _lead_to(reach, doomed, unbounded | (balanced & ~hopeful), policy)
     safe &= finite[mdp.owner]
@@ -69,17 +79,7 @@ def reduced(mdp: Mdp) -> Reduction:
     stop = np.full(int(group.max()) + 1, np.nan)
     stop[group[mdp.any_row(idle) | ~finite]] = 0
     core, origin = mdp.regrouped(safe & ~idle, group, stop)
-    return Reduction(reach, core, group, origin, totals, safe, idle, policy, bool(balanced.any()))
-
-
-def merged_states(labels: Ints, merging: Mask) -> Ints:
-    """New numbers for the states, in their own order, with one for each label that merges."""
-    states = np.arange(len(labels))
-    leader = np.empty(int(labels.max()) + 1, np.int64)
-    leader[labels[::-1]] = states[::-1]
-    stands_for = np.where(merging, leader[labels], states)
-    numbers: Ints = (np.cumsum(stands_for == states) - 1)[stands_for]
-    return numbers
+    return Reduction(reach, core, group, origin, totals, idle, policy, bool(balanced.any()))
 
 
 def _lead_to(reach: Reach, allowed: Mask, targets: Mask, policy: Ints) -> Mask:
@@ -117,22 +117,12 @@ def _paying_loops(reach: Reach, pays: Mask, policy: Ints) -> tuple[Mask, Mask]:
         stopping, origin = mdp.regrouped(rows, states, free_stop)
         stops = stopping.rows[:-1].astype(np.int32)
         try:
-            step, _ = last(
-                policy_iteration(stopping, 1.0, Resolution(local=TIE), stops, eager=True)
-            )
+            step, _ = last(sharp_policy_iteration(stopping, 1.0, TIE_MARGIN, stops))
         except EndlessGain as found:
-            loops = _loop_states(reach, origin[found.policy[found.states]])
+            taken = mdp.marked(origin[found.policy[found.states]])
+            loops = mdp.any_row(reach.end_components(taken)[1])
             policy[loops] = origin[found.policy[loops]]
             gaining |= loops
             continue
-        margin = Margin(TIE * largest(step.values))
-        even = advantages(mdp, 1.0, step.values, margin).gains >= -margin.absolute
-        return gaining, circle(rows & even, pays)
-
-
-def _loop_states(reach: Reach, rows: Ints) -> Mask:
-    """The states of the loops that these rows, one for each state, close."""
-    mdp = reach.mdp
-    taken = np.zeros(len(mdp.rewards), bool)
-    taken[rows] = True
-    return mdp.any_row(reach.end_components(taken)[1])
+        even = compare_actions(stopping, 1.0, step.values, step.policy, TIE).tied
+        return gaining, circle(mdp.marked(origin[even]), earns)
