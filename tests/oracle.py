@@ -147,6 +147,21 @@ def best(table):
     return each[0]
 
 
+def optimal_values(table, gamma):
+    """By policy iteration, for a γ below 1."""
+    gamma, actions = Fraction(gamma), {s: min(table[s]) for s in table}
+    while True:
+        found, before = values(table, {s: {a: 1} for s, a in actions.items()}, gamma), dict(actions)
+        for s, row in table.items():
+            q = {
+                a: sum(p * (Fraction(r) + gamma * found[t] * (not done)) for p, t, r, done in row[a])
+                for a in row
+            }
+            actions[s] = max(actions[s], *row, key=q.get)
+        if actions == before:
+            return found
+
+
 def horizon_values(table, policies, gamma):
     """`policies` holds one policy for each step."""
     result = [Fraction(0)] * len(table)

@@ -21,7 +21,7 @@ from pe_gym.solvers.linear.relative import solve_relative
 from pe_gym.solvers.linear.solving import ChainValues, solve_chain
 from pe_gym.solvers.tolerance import Tolerance
 
-_SCOUTING_MOVES = 1e6
+_SCOUTING_MOVES = 1e6, 1e4, 1e2
 _CORRECTIONS = 2
 _CORRECTION_TOLERANCE = Tolerance(1e-6)
 
@@ -89,21 +89,26 @@ class Laps:
 
     def _most_entered(self) -> Mask:
         """An anchor that is seldom entered makes laps too long to count, as against a current."""
-        chain, n = self.chain, self.chain.n_states
-        visits = np.zeros(n)
-        if np.diff(self.offsets).max() > 2:
-            chances = chain.chances / self._moving[owners(chain.offsets)]
-            jumps = chain._replace(
-                chances=chances * (1 - 1 / _SCOUTING_MOVES),
-                exit_probability=np.where(self._moving > 0, 1 / _SCOUTING_MOVES, 1.0),
-                stay=np.zeros(n),
-            )
-            with suppress(ConvergenceError):  # any anchor gives true bounds
-                visits = occupancy(jumps, np.full(n, 1 / n))
+        n = self.chain.n_states
+        visits = self._entries() if np.diff(self.offsets).max() > 2 else np.zeros(n)
         candidates = np.where(visits == self.largest(visits)[self.loop], np.arange(n), n)
         anchors = np.zeros(n, bool)
         anchors[np.minimum.reduceat(candidates, self.offsets[:-1])] = True
         return anchors
+
+    def _entries(self) -> Floats:
+        """How often each state is entered in a long run of moves, from a start anywhere."""
+        chain, n = self.chain, self.chain.n_states
+        chances = chain.chances / self._moving[owners(chain.offsets)]
+        for length in _SCOUTING_MOVES:
+            jumps = chain._replace(
+                chances=chances * (1 - 1 / length),
+                exit_probability=np.where(self._moving > 0, 1 / length, 1.0),
+                stay=np.zeros(n),
+            )
+            with suppress(ConvergenceError):  # too long a run to count
+                return occupancy(jumps, np.full(n, 1 / n))
+        return np.zeros(n)
 
     def _until_anchor(self, rewards: Floats, sizes: Floats) -> Chain:
         rewards, sizes = (np.where(self._anchors, 0.0, numbers) for numbers in (rewards, sizes))
