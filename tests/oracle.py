@@ -154,7 +154,9 @@ def optimal_values(table, gamma):
         found, before = values(table, {s: {a: 1} for s, a in actions.items()}, gamma), dict(actions)
         for s, row in table.items():
             q = {
-                a: sum(p * (Fraction(r) + gamma * found[t] * (not done)) for p, t, r, done in row[a])
+                a: sum(
+                    p * (Fraction(r) + gamma * found[t] * (not done)) for p, t, r, done in row[a]
+                )
                 for a in row
             }
             actions[s] = max(actions[s], *row, key=q.get)

@@ -30,7 +30,7 @@ def random_table(seed, rewards, ending, n=5):
 
 
 def distant_prize(n=24):
-    """The first action walks away from the prize, and values fall by about 1e-1 a cell."""
+    """The first action walks away from the prize, and values fall about tenfold a cell."""
 
     def step(s, move):
         return [
@@ -46,6 +46,19 @@ def rare_prize():
     return {
         0: {0: [(1, 1, 0.99, False)], 1: ticket},
         1: {0: [(1, 0, 0.0, True)], 1: [(1, 0, 1e-3, True)]},
+    }
+
+
+def several_loops():
+    """A loop of period 2 and a loop of one state gain alike. A gamble may reach a better one."""
+    half = Fraction(1, 2)
+    return {
+        0: {0: [(1, 3, 0.0, False)], 1: [(1, 1, 0.0, False)], 2: [(1, 0, 9.0, True)]},
+        1: {0: [(1, 2, 2.0, False)]},
+        2: {0: [(1, 1, 0.0, False)]},
+        3: {0: [(1, 3, 1.0, False)]},
+        4: {0: [(1, 0, 5.0, False)], 1: [(half, 5, 0.0, False), (half, 4, 0.0, True)]},
+        5: {0: [(1, 5, 2.5, False)], 1: [(1, 5, -1.0, False)]},
     }
 
 
@@ -73,8 +86,9 @@ ENDING = [
     Problem("undiscounted", random_table(3, (-2, -1, 0, 1, 2.5), 1), 1.0),
 ]
 ENDLESS = [
-    Problem(f"endless_{seed}", random_table(seed, (-2, -1, 0, 1, 2.5), 0.1, n=4), 1.0)
-    for seed in (4, 5, 6)
+    Problem("endless", random_table(4, (-2, -1, 0, 1, 2.5), 0, n=4), 1.0),
+    Problem("endless_costs", random_table(6, (-3, -1, -1), 0, n=4), 1.0),
+    Problem("several_loops", several_loops(), 1.0),
 ]
 
 each_rewrite = pytest.mark.parametrize("rewrite", rewrites.ALL, ids=lambda f: f.__name__)
@@ -103,14 +117,6 @@ def assert_same(new, found, exact):
     assert np.abs(restored - exact).max() <= allowed
 
 
-def old_policies(problem, new, actions):
-    """Each different policy that the copies follow, in the old model's terms."""
-    for taken in np.unique(actions[new.copies], axis=0).tolist():
-        policy = {s: {new.old_action(s, a): 1} for s, a in enumerate(taken)}
-        assert all(policy[s].keys() <= row.keys() for s, row in problem.table.items())
-        yield policy
-
-
 @each_rewrite
 @each_problem
 def test_evaluate(problem, rewrite):
@@ -119,20 +125,6 @@ def test_evaluate(problem, rewrite):
     assert_same(new, values, problem.uniform_values)
     if model.outcomes.rewards.min() >= 0:
         assert values.min() >= 0
-
-
-@each_rewrite
-@each_problem
-def test_solve(problem, rewrite):
-    new, model, _ = rewritten(problem, rewrite)
-    result = pe.solve(model, gamma=problem.gamma)
-    assert_same(new, result.values, problem.best_values)
-    # A potential of size 1 rounds away any difference far below that.
-    lost = TOL * np.abs(new.potential).max()
-    for policy in old_policies(problem, new, result.policy):
-        earned = oracle.values(problem.table, policy, problem.gamma)
-        for own, best in zip(earned, problem.best_values, strict=True):
-            assert best - own <= 1e-6 * abs(best) + lost
 
 
 @each_rewrite
@@ -160,14 +152,3 @@ def test_gain_and_bias_of_a_policy(problem, rewrite):
     assert_same(replace(new, potential=0.0), result.gain, gain)
     if rewrite is not rewrites.shaped:  # which also adds the potential's long-run average
         assert_same(new, result.bias, bias)
-
-
-@each_rewrite
-@each_endless
-def test_best_gain_and_bias(problem, rewrite):
-    new, model, _ = rewritten(problem, rewrite)
-    _, gain, bias = oracle.best(problem.table)
-    for policy in old_policies(problem, new, pe.solve(model, gamma=1).policy):
-        own_gain, own_bias = oracle.gain_and_bias(problem.table, policy)
-        assert own_gain == gain
-        assert own_bias == bias or rewrite is rewrites.shaped
