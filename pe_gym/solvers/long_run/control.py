@@ -15,12 +15,11 @@ from pe_gym.arrays import EPSILON, Floats, Ints, Mask
 from pe_gym.errors import ConvergenceError
 from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.chain import chain_of
-from pe_gym.solvers.graph.reach import Reach
+from pe_gym.solvers.graph.reach import Reach, merged_states
 from pe_gym.solvers.long_run.average import LongRun
 from pe_gym.solvers.long_run.components import Planner, best_roaming, shaped
 from pe_gym.solvers.long_run.loops import Loop, settle_loops
 from pe_gym.solvers.mdp import Mdp
-from pe_gym.solvers.planning.undiscounted import merged_states
 from pe_gym.solvers.tolerance import Tolerance
 
 
