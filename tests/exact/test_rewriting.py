@@ -117,6 +117,14 @@ def assert_same(new, found, exact):
     assert np.abs(restored - exact).max() <= allowed
 
 
+def old_policies(problem, new, actions):
+    """Each different policy that the copies follow, in the old model's terms."""
+    for taken in np.unique(actions[new.copies], axis=0).tolist():
+        policy = {s: {new.old_action(s, a): 1} for s, a in enumerate(taken)}
+        assert all(policy[s].keys() <= row.keys() for s, row in problem.table.items())
+        yield policy
+
+
 @each_rewrite
 @each_problem
 def test_evaluate(problem, rewrite):
@@ -125,6 +133,20 @@ def test_evaluate(problem, rewrite):
     assert_same(new, values, problem.uniform_values)
     if model.outcomes.rewards.min() >= 0:
         assert values.min() >= 0
+
+
+@each_rewrite
+@each_problem
+def test_solve(problem, rewrite):
+    new, model, _ = rewritten(problem, rewrite)
+    result = pe.solve(model, gamma=problem.gamma)
+    assert_same(new, result.values, problem.best_values)
+    # A potential of size 1 rounds away any difference far below that.
+    lost = TOL * np.abs(new.potential).max()
+    for policy in old_policies(problem, new, result.policy):
+        earned = oracle.values(problem.table, policy, problem.gamma)
+        for own, best in zip(earned, problem.best_values, strict=True):
+            assert best - own <= 1e-6 * abs(best) + lost
 
 
 @each_rewrite
@@ -152,3 +174,14 @@ def test_gain_and_bias_of_a_policy(problem, rewrite):
     assert_same(replace(new, potential=0.0), result.gain, gain)
     if rewrite is not rewrites.shaped:  # which also adds the potential's long-run average
         assert_same(new, result.bias, bias)
+
+
+@each_rewrite
+@each_endless
+def test_best_gain_and_bias(problem, rewrite):
+    new, model, _ = rewritten(problem, rewrite)
+    _, gain, bias = oracle.best(problem.table)
+    for policy in old_policies(problem, new, pe.solve(model, gamma=1).policy):
+        own_gain, own_bias = oracle.gain_and_bias(problem.table, policy)
+        assert own_gain == gain
+        assert own_bias == bias or rewrite is rewrites.shaped
