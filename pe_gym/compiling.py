@@ -12,7 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from time import perf_counter
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar, cast
 from zlib import crc32
 
@@ -34,7 +36,7 @@ _unregistered_helpers: list[Callable[..., Any]] = []
 
 
 def helper(function: _Function) -> _Function:
-    """Marks a function for kernels. Keep it in their file, which Numba's cache watches."""
+    """Marks a function that kernels call. One in another file is imported by its own name."""
     _unregistered_helpers.append(function)
     return function
 
@@ -123,6 +125,10 @@ def _forgiving_cache() -> Any:
     class ForgivingCache(FunctionCache):
         _impl_class = Checksummed
 
+        def _index_key(self, signature: Any, codegen: Any) -> Any:
+            # Numba watches only the kernel's own file.
+            return super()._index_key(signature, codegen), crc32(_helpers_source(self._py_func))
+
         def load_overload(self, signature: Any, context: Any) -> Any:
             try:
                 found = super().load_overload(signature, context)
@@ -169,6 +175,20 @@ def _largest(arguments: tuple[Any, ...]) -> int:
     return size
 
 
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _threads_for(work: float) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, int(work // _ELEMENTS_PER_THREAD))
+    return min(cores(), int(work // _ELEMENTS_PER_THREAD))
+
+
+def _helpers_source(function: Callable[..., Any]) -> bytes:
+    """The files of the helpers that a function calls, directly or not, other than its own."""
+    found = [function]
+    for caller in found:
+        named = (caller.__globals__.get(name) for name in caller.__code__.co_names)
+        found += [f for f in named if isinstance(f, FunctionType) and f not in found]
+    files = {f.__code__.co_filename for f in found} - {function.__code__.co_filename}
+    return b"".join(Path(file).read_bytes() for file in sorted(files))

@@ -9,10 +9,11 @@ import pytest
 
 LOOP = """
 from pe_gym.compiling import Kernel
+from factors import factor
 
 @Kernel
 def double(x):
-    return 2 * x
+    return factor() * x
 
 @Kernel
 def add_up(first, last, numbers):
@@ -23,18 +24,32 @@ def add_up(first, last, numbers):
 """
 
 
-@pytest.fixture
+FACTORS = "from pe_gym.compiling import helper\n@helper\ndef factor():\n    return 2\n"
+
+
+@pytest.fixture(autouse=True)
 def compile_afresh(tmp_path, monkeypatch):
-    """Each call reads the file again, as a new process would."""
+    """Each call reads the files again, as a new process would."""
     (tmp_path / "loop.py").write_text(LOOP)
+    (tmp_path / "factors.py").write_text(FACTORS)
     monkeypatch.syspath_prepend(tmp_path)
 
+    def forget():
+        for name in ("loop", "factors"):
+            sys.modules.pop(name, None)
+
     def load():
-        monkeypatch.delitem(sys.modules, "loop", raising=False)
+        forget()
         return __import__("loop").double.for_work(1e9)
 
     yield load
-    sys.modules.pop("loop", None)
+    forget()
+
+
+def test_a_change_to_a_helper_in_another_file_is_noticed(compile_afresh, tmp_path):
+    assert compile_afresh()(21) == 42
+    (tmp_path / "factors.py").write_text(FACTORS.replace("2", "10"))
+    assert compile_afresh()(21) == 210
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
@@ -78,7 +93,6 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_threads_work_in_a_process_forked_after_they_were_used(tmp_path):
-    (tmp_path / "loop.py").write_text(LOOP)
     add_up = runpy.run_path(str(tmp_path / "loop.py"))["add_up"]
 
     def check():

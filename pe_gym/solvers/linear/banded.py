@@ -10,6 +10,8 @@ from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.linear.method import Method
 
 _MOST_ENTRIES = 150_000_000
+# Fill decays into subnormal numbers, which are a hundred times slower, unless it has a floor.
+_BACKGROUND = 1e-130
 
 
 class Band(NamedTuple):
@@ -40,12 +42,13 @@ def band_of(chain: Chain, stride: int = 1) -> Band:
     return Band(chain.n_states, *measure(chain.offsets, chain.targets, stride))
 
 
-def banded_lu(chain: Chain, band: Band) -> Method | None:
+def banded_lu(chain: Chain, band: Band, keep_tiny: bool = False) -> Method | None:
+    """Values below 1e-100 of the largest are lost, unless ``keep_tiny``, which is far slower."""
     from scipy.linalg import lapack
 
     # LAPACK reads our rows as columns. That matrix has dominant columns, so nothing is pivoted.
     n, behind, ahead = band
-    matrix = np.zeros((n, band.width))
+    matrix = np.full((n, band.width), 0.0 if keep_tiny else -_BACKGROUND)
     if band.width == n:
         _fill(chain.moves, n, 0, matrix.ravel())
         factors, pivots, singular = lapack.dgetrf(matrix.T, overwrite_a=True)

@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.linear.direct import direct_methods
+from pe_gym.solvers.linear.direct import (
+    LONGEST_FACTORISATION,
+    cheapest_factorisation,
+    direct_methods,
+)
 from pe_gym.solvers.linear.elimination import elimination
-from pe_gym.solvers.linear.method import Method
+from pe_gym.solvers.linear.method import Method, renumbered
+from pe_gym.solvers.linear.ordering import narrow_order
 from pe_gym.solvers.linear.sparse_lu import sparse_lu
 from pe_gym.solvers.mdp import SMALL, scatters
 
@@ -13,7 +18,6 @@ _BANDED_STEPS = 24
 _QUICK_LEAK = 3e-4
 _COMPENSATION = 0.9999  # all of it would let a pivot reach zero
 _SAFE_COMPENSATION = 0.85
-_LU_ALWAYS_FITS = 10_000
 
 
 def automatic_methods(chain: Chain, greedy: bool = False) -> Iterator[Method | None]:
@@ -47,5 +51,8 @@ def automatic_methods(chain: Chain, greedy: bool = False) -> Iterator[Method | N
     yield incomplete_lu(chain, 2000, 0.0)
     if not factorable:  # dense clusters that seldom meet
         yield multigrid(chain, thinning=False)
-    if not factorable and chain.n_states <= _LU_ALWAYS_FITS:
-        yield sparse_lu(chain)
+    if not factorable:
+        order = narrow_order(chain)
+        cheapest = cheapest_factorisation(chain.restricted_to(order))
+        if cheapest.cost <= LONGEST_FACTORISATION:
+            yield renumbered(cheapest.build(), order)

@@ -24,14 +24,14 @@ class Factorisation(NamedTuple):
     build: Callable[[], Method | None]
 
 
-def cheapest_factorisation(narrow: Chain) -> Factorisation:
+def cheapest_factorisation(narrow: Chain, keep_tiny: bool = False) -> Factorisation:
     """For a chain whose states are in a narrow order."""
     band, fill = band_of(narrow), estimated_fill(narrow)
     if min(band.cost, fill.cost(narrow)) > LONGEST_FACTORISATION:
         fill = counted_fill(narrow) or fill
     if band.cost <= fill.cost(narrow):
         return Factorisation(
-            band.cost, band.n_states * band.width, partial(banded_lu, narrow, band)
+            band.cost, band.n_states * band.width, partial(banded_lu, narrow, band, keep_tiny)
         )
     return Factorisation(fill.cost(narrow), fill.entries, partial(sparse_lu, narrow))
 

@@ -130,7 +130,7 @@ class _PositiveSolver:
     @cached_property
     def _factorisation(self) -> tuple[Ints, Factorisation]:
         order = narrow_order(self._chain)
-        return order, cheapest_factorisation(self._chain.restricted_to(order))
+        return order, cheapest_factorisation(self._chain.restricted_to(order), keep_tiny=True)
 
 
 def _iterate_at(chain: Chain, values: Floats) -> Iterate:
