@@ -6,10 +6,10 @@ from typer import Option
 
 from pe_gym.adapters import as_model
 from pe_gym.cli import options
-from pe_gym.cli.inputs import open_policy, open_source
+from pe_gym.cli.inputs import open_model, open_policy, open_source
 from pe_gym.cli.values import Report
 from pe_gym.exact import evaluation
-from pe_gym.files.words import literal
+from pe_gym.sheets import literal
 
 
 def evaluate(
@@ -34,12 +34,18 @@ def evaluate(
     ] = False,
     explain: options.Explain = None,
     env_args: options.EnvArgs = None,
+    reset_seed: options.ResetSeed = None,
     as_json: options.Json = False,
     image: options.Image = None,
     output: options.Output = None,
 ) -> None:
     """The exact value of a policy, with a proven error bound."""
-    env = open_source(source, env_args)
+    # The env itself is kept where it can be, since a picture shows its artwork.
+    env = (
+        open_source(source, env_args)
+        if reset_seed is None
+        else open_model(source, env_args, reset_seed)
+    )
     model = as_model(env)
     report = Report(model, explain, as_json, image, output)
     if trace and (horizon is not None or method == "direct"):

@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 from pe_gym.adapters import as_model
 from pe_gym.arrays import Floats, read_only
 from pe_gym.errors import ModelError
-from pe_gym.exact.policies import resolve_policy
+from pe_gym.exact.policies import policy_for
 from pe_gym.exact.problem import (
     by_row,
     checked_method,
     initial_values,
     mdp_of,
-    policy_chain,
     sweep_order,
 )
+from pe_gym.exact.process import Process
+from pe_gym.exact.result import Evaluation
 from pe_gym.limits import checked_gamma, checked_positive
-from pe_gym.model import Model
-from pe_gym.policy import read_policy
 from pe_gym.progress import Progress
 from pe_gym.solvers.long_run.loops import settle_loops
 from pe_gym.solvers.textbook.policy_evaluation import Dynamics
@@ -58,8 +57,8 @@ def sweeps(
             "this model's rewards depend on the step, so it has no fixed point to sweep towards; "
             "use evaluate, which counts the steps up to the time limit"
         )
-    probabilities = read_policy(resolve_policy(model, policy, gamma), model.interface).stationary()
-    return SweepRun(model, probabilities, gamma, tolerance, options).each()
+    process = Process(model, policy_for(model, policy, gamma))
+    return SweepRun(process, gamma, tolerance, options).each()
 
 
 class SweepOptions(NamedTuple):
@@ -75,48 +74,57 @@ class SweepRun:
     """A run of sweeps on a model. States whose totals the graph settles are left out of it."""
 
     def __init__(
-        self,
-        model: Model,
-        probabilities: Floats,
-        gamma: float,
-        tolerance: Tolerance,
-        options: SweepOptions,
+        self, process: Process, gamma: float, tolerance: Tolerance, options: SweepOptions
     ) -> None:
+        self._process, self._gamma, self._options = process, gamma, options
+        model = process.model
         theta = None if options.theta is None else checked_positive("theta", options.theta)
         values, states = initial_values(model, options.initial), sweep_order(model, options.order)
-        self.settled = settled = settle_loops(policy_chain(model, probabilities, gamma))
+        self._settled = settled = settle_loops(process.chain(gamma))
         if settled.n_loops:
             values[settled.known], states = 0, states[~settled.known[states]]
-        dynamics, pi = Dynamics(*mdp_of(model).arrays), read_only(by_row(model, probabilities))
-        in_place = options.method == "in_place"
+        pi = read_only(by_row(model, process.policy.stationary()))
+        dynamics, in_place = Dynamics(*mdp_of(model).arrays), options.method == "in_place"
         problem = SweepProblem(dynamics, pi, gamma, in_place, states, settled.chain)
-        self.sweeps = BoundedSweeps(problem, values, theta, tolerance)
+        self._sweeps = BoundedSweeps(problem, values, theta, tolerance)
 
     def each(self) -> Iterator[Sweep]:
         yield from self._singly()
-        if error := self.sweeps.error(self._latest()):
-            raise error
+        self._sweeps.check(self._latest())
 
-    def followed(self, on_step: Callable[[Sweep], None]) -> Sweep:
-        """Like ``last``, but one sweep at a time."""
-        for sweep in self._singly():
-            on_step(sweep)
-        return self._latest()
+    def result(self, on_step: Callable[[Sweep], None] | None) -> Evaluation:
+        if on_step is not None:
+            for sweep in self._singly():
+                on_step(sweep)
+        last = self._latest() if self._sweeps.finished else self.last()
+        result = Evaluation(
+            process=self._process,
+            gamma=self._gamma,
+            values=last.values,
+            error_bounds=self._sweeps.bounds,
+            method=self._options.method,
+            sweeps=last.number,
+            loops=self._settled.loops,
+            n_loops=self._settled.n_loops,
+            is_iterate=self._options.theta is not None,
+        )
+        self._sweeps.check(result)
+        return result
 
     def last(self) -> Sweep:
         """The last sweep, whether or not it is accurate enough."""
-        run = self.sweeps
+        run = self._sweeps
         with Progress("sweeping") as progress:
-            while run.bounds is None:
+            while not run.finished:
                 run.advance(1 + run.count // 2)  # batches grow, so a short run stays interpreted
                 progress.update(note=f"sweep {run.count:,}, bound {run.error_bound:.1e}")
         return self._latest()
 
     def _singly(self) -> Iterator[Sweep]:
-        while self.sweeps.bounds is None:
-            self.sweeps.advance(1)
+        while not self._sweeps.finished:
+            self._sweeps.advance(1)
             yield self._latest()
 
     def _latest(self) -> Sweep:
-        run = self.sweeps
-        return Sweep(run.count, self.settled.completed(run.values), run.delta, run.error_bound)
+        run = self._sweeps
+        return Sweep(run.count, self._settled.completed(run.values), run.delta, run.error_bound)

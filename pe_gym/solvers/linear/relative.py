@@ -39,8 +39,7 @@ def solve_relative(
     methods: Methods = automatic_methods,
 ) -> ChainValues:
     """As ``solve_chain``, but where rewards share a sign, each bound aims at its own value."""
-    sign = 1.0 if chain.rewards.min() >= 0 else -1.0
-    if (sign * chain.rewards).min() >= 0 and 0 < largest(chain.rewards) < _LARGEST_REWARD:
+    if sign := _common_sign(chain):
         unit = sign * _HEADROOM
         scaled = chain._replace(
             rewards=chain.rewards * unit, magnitudes=chain.magnitudes * _HEADROOM
@@ -56,6 +55,24 @@ def solve_relative(
         if largest(values) < math.inf and tolerance.is_met(chain, values, bounds):
             return ChainValues(values, bounds, method, True)
     return solve_chain(chain, tolerance, methods, initial)
+
+
+def sharpened(
+    chain: Chain, tolerance: Tolerance, found: ChainValues, methods: Methods
+) -> ChainValues:
+    """``found``, or where that leaves some value fewer than six digits, the relative solution."""
+    if (found.bounds <= 1e-6 * np.abs(found.values)).all() or not _common_sign(chain):
+        return found
+    sharper = solve_relative(chain, tolerance, found.values, methods)
+    return sharper._replace(method=found.method) if sharper.proven else found
+
+
+def _common_sign(chain: Chain) -> int:
+    """1 or -1 if the rewards share that sign and can be scaled up; else 0."""
+    lowest, highest = chain.rewards.min(), chain.rewards.max()
+    if lowest < 0 < highest or max(-lowest, highest) > _LARGEST_REWARD:
+        return 0
+    return int(highest > 0) - int(lowest < 0)
 
 
 def _solve_positive(

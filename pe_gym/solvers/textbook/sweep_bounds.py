@@ -45,7 +45,7 @@ class BoundedSweeps:
         self._problem, self._theta, self._tolerance = problem, theta, tolerance
         self.values, self._previous = values, values.copy()
         self.count, self.delta, self.error_bound = 0, 0.0, math.inf
-        self.bounds: Floats | None = None
+        self.finished, self.bounds = False, np.full(len(values), math.inf)
         """Each state's own bound, once the run has finished."""
         self._stalled, self._failure = False, ""
 
@@ -77,12 +77,13 @@ class BoundedSweeps:
         self.error_bound = residual * self._time * ROUND_UP if terms else 0.0
         self._judge()
 
-    def error(self, result: object) -> ConvergenceError | None:
-        """Why a finished run fell short, if it did."""
-        if self._stalled and self.bounds is not None:
+    def check(self, result: object) -> None:
+        """Raises ``ConvergenceError`` if the finished run fell short."""
+        if self._stalled:
             sizes = scales(self._problem.chain, self.values)
-            return self._tolerance.unproven(self.bounds, sizes, result)
-        return ConvergenceError(self._failure, result) if self._failure else None
+            raise self._tolerance.unproven(self.bounds, sizes, result)
+        if self._failure:
+            raise ConvergenceError(self._failure, result)
 
     def _small_delta(self, size: float) -> float:
         """The Δ that suits the largest scale, or that is lost in its rounding."""
@@ -145,7 +146,7 @@ class BoundedSweeps:
         return np.where(terms > 0, residuals * (self._time * ROUND_UP), 0.0)
 
     def _finish(self, bounds: Floats) -> None:
-        self.bounds, self.error_bound = bounds, float(bounds.max())
+        self.finished, self.bounds, self.error_bound = True, bounds, float(bounds.max())
 
     def _give_up(self) -> None:
         self._finish(self._bounds_now())
