@@ -60,6 +60,12 @@ class Process:
         """Whether every step has the same moves and rewards."""
         return not self.policy.timed and self.model.clock is None
 
+    def over_start(self, by_state: Floats) -> float:
+        """The mean over the start distribution."""
+        states = self.start.nonzero()[0]
+        with np.errstate(invalid="ignore"):  # inf and -inf together have no mean
+            return float(self.start[states] @ by_state[states])
+
     def within(self, horizon: int | None) -> "Process":
         return replace(self, horizon=horizon)
 

@@ -357,12 +357,9 @@ class Evaluation(Result, metaclass=_OldKeywords):
         return []
 
     def _at_start(self, values: Floats, bounds: Floats) -> Bounded | None:
-        start = self.model.start
-        if start is None:
+        if self.model.start is None:
             return None
-        states = start.nonzero()[0]
-        with np.errstate(invalid="ignore"):  # inf and -inf together have no mean
-            return Bounded(*(float(start[states] @ table[states]) for table in (values, bounds)))
+        return Bounded(self.process.over_start(values), self.process.over_start(bounds))
 
     def _at_start_after(self, induction: Induction) -> Bounded | None:
         """None if the env's time limit is so long that no summary should wait for it."""

@@ -12,7 +12,9 @@ from pe_gym.adapters import as_model
 from pe_gym.arrays import Floats, read_only
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact.forecast.endings import ending_namer
-from pe_gym.exact.forecast.moments import Moments, return_moments, unlimited_moments
+from pe_gym.exact.forecast.moments import TOLERANCE, Moments, return_moments
+from pe_gym.exact.forecast.returns.choosing import distribution_of
+from pe_gym.exact.forecast.returns.distribution import ReturnDistribution
 from pe_gym.exact.policies import episode_process
 from pe_gym.exact.process import Flows, Process
 from pe_gym.limits import checked_gamma
@@ -56,16 +58,18 @@ class Forecast(Result):
         return self.model.interface.total(self.visits)
 
     @cached_property
+    def distribution(self) -> ReturnDistribution:
+        """The chance of each return, with quantiles and CVaR. It is computed on first use."""
+        return distribution_of(self.process, self.flows, self.moments, self.gamma)
+
+    @cached_property
     def error_bound(self) -> float:
         """``mean`` is no further than this from the truth."""
         if self.flows.ended is None:
             return self.moments.unit * float(self.moments.errors[1])
         induction = self.process.within(len(self.flows.ended)).backward(self.gamma).finish()
-        start = self.process.start
-        proven, bound = (
-            start[start > 0] @ a[start > 0] for a in (induction.values, induction.bounds)
-        )
-        return float(abs(self.mean - proven) + bound)
+        proven, bound = map(self.process.over_start, (induction.values, induction.bounds))
+        return abs(self.mean - proven) + bound
 
     @cached_property
     def textbook_value(self) -> float | None:
@@ -74,10 +78,12 @@ class Forecast(Result):
             return self.mean
         if not self.process.is_steady:
             return None
+        process = self.process
         try:
-            return unlimited_moments(self.process, self.gamma, 1, self.process.moves.rewards).mean
+            found = process.solve(self.gamma, TOLERANCE, process.moves.rewards, relative=True)
         except ConvergenceError:
             return None
+        return process.over_start(found.values) if found.proven else None
 
     def setting_rows(self) -> list[tuple[str, str]]:
         named = (("model", self.model.name), ("policy", self.process.policy.description))
@@ -120,7 +126,7 @@ def forecast(source: Any, policy: Any, *, gamma: float, horizon: int | None = No
 
 
 def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
-    """``order`` is the highest moment of the return to keep."""
+    """``order`` is the highest moment of the return to keep, at least 2."""
     model, moves, flows = process.model, process.moves, process.flows()
     moments = return_moments(process, flows, gamma, order)
     visits = np.bincount(process.origins, flows.counts, model.n_states).astype(np.float64)

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints
-from pe_gym.compiling import Kernel
+from pe_gym.compiling import Kernel, helper
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact.process import Flows, Process
 from pe_gym.model.outcomes import Outcomes
 from pe_gym.progress import Progress
 from pe_gym.solvers.tolerance import Tolerance
 
-_TOLERANCE = Tolerance(1e-8)
+TOLERANCE = Tolerance(1e-8)
 _NO_NOISE = np.empty(0)
 
 
@@ -78,7 +78,7 @@ def unlimited_moments(
             table[:, k:] = np.nan
             break
         # The start's value may be far below those that it can reach, and it is the one reported.
-        found = process.solve(gamma**k, _TOLERANCE, paid, relative=True)
+        found = process.solve(gamma**k, TOLERANCE, paid, relative=True)
         if not found.proven and k <= 2:
             raise ConvergenceError(
                 "episodes are too long for their return to be forecast accurately; give a horizon"
@@ -86,7 +86,7 @@ def unlimited_moments(
         if not found.proven:
             table[:, k:] = np.nan  # the lower moments still stand
             break
-        table[:, k], errors[k] = found.values, start[start > 0] @ found.bounds[start > 0]
+        table[:, k], errors[k] = found.values, process.over_start(found.bounds)
     return _over_start(start, table, unit, errors)
 
 
@@ -139,31 +139,24 @@ def _back_up(
     """
     _, offsets, chances, successors, rewards, done = moves
     order = tables.shape[2] - 1
-    terms = np.empty(order + 1)
+    terms, noisy = np.empty(order + 1), len(noise) > 0
     for _ in range(steps):
         for state in states:
             mean = 0.0
             for move in range(offsets[state], offsets[state + 1]):
                 future = 0.0 if done[move] else gamma * tables[0, successors[move], 1]
                 mean += chances[move] * (rewards[move] + future)
-            for k in range(1, order + 1):
-                tables[1, state, k] = mean if k == 1 else 0.0
+            variance = 0.0
             for move in range(offsets[state], offsets[state + 1]):
-                discount = 0.0 if done[move] else gamma
                 future = 0.0 if done[move] else gamma * tables[0, successors[move], 1]
+                later = 0.0 if done[move] else gamma * gamma * tables[0, successors[move], 2]
                 delta = rewards[move] + future - mean
-                terms[0], terms[1] = 1.0, 0.0
-                for k in range(2, order + 1):
-                    discount *= gamma
-                    terms[k] = 0.0 if done[move] else discount * tables[0, successors[move], k]
-                if len(noise) and order > 1:
-                    terms[2] += noise[move]
-                # Pascal's triangle turns the moments of X into those of δ + X.
-                for lowest in range(order):
-                    for k in range(order, lowest, -1):
-                        terms[k] += delta * terms[k - 1]
-                for k in range(2, order + 1):
-                    tables[1, state, k] += chances[move] * terms[k]
+                variance += chances[move] * (
+                    delta * delta + later + (noise[move] if noisy else 0.0)
+                )
+            tables[1, state, 1], tables[1, state, 2] = mean, variance
+            if order > 2:
+                _higher_moments(moves, state, gamma, tables, terms)
         changed = False
         for state in states:
             for k in range(1, order + 1):
@@ -172,3 +165,26 @@ def _back_up(
         if not changed:
             return False
     return True
+
+
+@helper
+def _higher_moments(
+    moves: Outcomes, state: int, gamma: float, tables: Floats, terms: Floats
+) -> None:
+    order = len(terms) - 1
+    for k in range(3, order + 1):
+        tables[1, state, k] = 0.0
+    for move in range(moves.offsets[state], moves.offsets[state + 1]):
+        successor, ends = moves.successors[move], moves.done[move]
+        future = 0.0 if ends else gamma * tables[0, successor, 1]
+        delta = moves.rewards[move] + future - tables[1, state, 1]
+        terms[0], terms[1], discount = 1.0, 0.0, gamma
+        for k in range(2, order + 1):
+            discount *= gamma
+            terms[k] = 0.0 if ends else discount * tables[0, successor, k]
+        # Pascal's triangle turns the moments of X into those of δ + X.
+        for lowest in range(order):
+            for k in range(order, lowest, -1):
+                terms[k] += delta * terms[k - 1]
+        for k in range(3, order + 1):
+            tables[1, state, k] += moves.probabilities[move] * terms[k]

@@ -1,0 +1,1 @@
+"""The whole distribution of an episode's return."""

@@ -1,0 +1,63 @@
+"""The part of an episode in which rewards can still come."""
+
+import math
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from pe_gym.arrays import Floats
+from pe_gym.exact.process import Process, leading_to
+from pe_gym.exact.process_steps import Tally, advance
+from pe_gym.model.outcomes import Outcomes
+
+TAIL = 1e-13
+"""Episodes are followed until the chance that one is still being paid falls below this."""
+
+_MOST_STEPS = 200_000
+_MOST_UPDATES = 2_000_000_000
+_MOST_DISTINCT_REWARDS = 10_000
+_LARGEST_DENOMINATOR = 100_000
+
+
+class PayingProcess:
+    """A process whose episodes also end on entering a state from which no reward can follow."""
+
+    def __init__(self, process: Process, gamma: float) -> None:
+        self.process, self.gamma, self.sizes = process, gamma, process.reward_sizes
+        moves, n = process.moves, process.model.n_states
+        paying = leading_to(moves, np.bincount(process.origins, self.sizes > 0, n) > 0)
+        self.done = moves.done | ~paying[moves.successors]
+
+    def at(self, step: int) -> Outcomes:
+        return self.process.at(step)._replace(done=self.done)
+
+    def steps(self, least_discount: float) -> int | None:
+        """Until the horizon, the ``TAIL`` or this discount. None if that is too many to follow."""
+        n, n_moves = self.process.model.n_states, len(self.done)
+        tally, ended = Tally(self.process.start.copy(), np.zeros(n), np.zeros(n_moves)), np.empty(1)
+        for step in range(min(_MOST_STEPS, _MOST_UPDATES // (n + n_moves)) + 1):
+            faded = self.gamma**step < least_discount
+            if step == self.process.horizon or faded or tally.presence.sum() < TAIL:
+                return step
+            advance(self.at(step), 1.0, tally, ended)
+        return None
+
+    @cached_property
+    def spacing(self) -> float | None:
+        """A number of which every return is a whole multiple, if there is a simple one."""
+        clock = self.process.model.clock
+        rewards: Floats = self.process.moves.rewards
+        rewards = np.unique(rewards if clock is None else np.append(rewards, clock.rewards))
+        if self.gamma < 1 or len(rewards) > _MOST_DISTINCT_REWARDS or not rewards.any():
+            return None
+        unit = float(np.abs(rewards[rewards != 0]).min())
+        denominator = 1
+        for ratio in (reward / unit for reward in rewards.tolist()):
+            if not abs(ratio) < 1e12:
+                return None
+            fraction = Fraction(ratio).limit_denominator(_LARGEST_DENOMINATOR)
+            denominator = math.lcm(denominator, fraction.denominator)
+            if denominator > _LARGEST_DENOMINATOR or abs(fraction - ratio) > 1e-14 * abs(ratio):
+                return None
+        return unit / denominator
