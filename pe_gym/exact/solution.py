@@ -102,6 +102,8 @@ class Solution(Evaluation):
         return [*rows, ("policy", self._quality())]
 
     def _quality(self) -> str:
+        if (self.all_seeing or self).is_iterate and not self.optimality_gap:
+            return "greedy for the last iterate; it loses at most the error bound"
         if self.all_seeing is None:
             return "optimal"
         playable = "the best playable one found" + " (it counts steps)" * (self.horizon is not None)

@@ -52,7 +52,7 @@ def on_grid(paying: PayingProcess, moments: Moments) -> ReturnDistribution | Non
     found = _within_budget(paying, moments.mean, _UPDATES)
     if found is not None and moments.std > 0:
         too_wide = found.error / (_ERROR_SOUGHT * moments.std)
-        if 2 < too_wide < _MOST_EFFORT / _ERROR_SOUGHT:
+        if 2 < too_wide < 4 * _MOST_EFFORT:  # beyond that, it would still be of no use
             return _within_budget(paying, moments.mean, _UPDATES * min(too_wide, _MOST_EFFORT))
     return found
 

@@ -34,14 +34,19 @@ class PayingProcess:
 
     def steps(self, least_discount: float) -> int | None:
         """Until the horizon, the ``TAIL`` or this discount. None if that is too many to follow."""
-        n, n_moves = self.process.model.n_states, len(self.done)
-        tally, ended = Tally(self.process.start.copy(), np.zeros(n), np.zeros(n_moves)), np.empty(1)
-        for step in range(min(_MOST_STEPS, _MOST_UPDATES // (n + n_moves)) + 1):
-            faded = self.gamma**step < least_discount
-            if step == self.process.horizon or faded or tally.presence.sum() < TAIL:
-                return step
-            advance(self.at(step), 1.0, tally, ended)
-        return None
+        process, n, n_moves = self.process, self.process.model.n_states, len(self.done)
+        enough = math.inf if process.horizon is None else process.horizon
+        if self.gamma < 1:
+            fading = math.log(least_discount) / math.log(self.gamma) if self.gamma else 0
+            enough = min(enough, int(fading) + 2)
+        tally, step = Tally(process.start.copy(), np.zeros(n), np.zeros(n_moves)), 0
+        while step < enough and tally.presence.sum() >= TAIL:
+            if step > min(_MOST_STEPS, _MOST_UPDATES // (n + n_moves)):
+                return None
+            count = int(min(step // 16 + 1, enough - step)) if process.is_steady else 1
+            advance.for_work(count * n_moves)(self.at(step), 1.0, tally, np.empty(count))
+            step += count
+        return step
 
     @cached_property
     def spacing(self) -> float | None:
