@@ -1,10 +1,9 @@
 """``evaluate``: a policy's values, with a proven error bound."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from pe_gym.adapters import as_model
-from pe_gym.errors import ConvergenceError
 from pe_gym.exact.horizon import counts_steps, evaluate_over
 from pe_gym.exact.policies import policy_for
 from pe_gym.exact.problem import checked_method, initial_values
@@ -14,19 +13,17 @@ from pe_gym.exact.sweeping import SWEEP_METHODS, Sweep, SweepOptions, SweepRun
 from pe_gym.limits import checked_gamma, checked_positive
 from pe_gym.solvers.linear.choosing import automatic_methods
 from pe_gym.solvers.linear.direct import direct_methods
-from pe_gym.solvers.linear.method import largest_finite, pass_cost
+from pe_gym.solvers.linear.method import pass_cost
 from pe_gym.solvers.linear.relative import sharpened
-from pe_gym.solvers.linear.solving import Accuracy, solve_chain
+from pe_gym.solvers.linear.solving import solve_chain
 from pe_gym.solvers.long_run.loops import settle_loops
 from pe_gym.solvers.tolerance import Tolerance, scales
 
-__all__ = ["METHODS", "Evaluation", "evaluate", "proven"]
+__all__ = ["METHODS", "Evaluation", "evaluate"]
 
 METHODS = ("auto", "direct", *SWEEP_METHODS)
 
 _CHEAP_PASS = 25_000  # on such a chain, the digits of tiny values cost a few milliseconds
-
-_Result = TypeVar("_Result", bound=Evaluation)
 
 
 def evaluate(
@@ -94,16 +91,3 @@ def _solved(
     if not found.proven:
         raise tolerance.unproven(found.bounds, scales(settled.chain, found.values), result)
     return result
-
-
-def proven(result: _Result, accuracy: Accuracy) -> _Result:
-    """The result, provided that its bound is as small as was asked."""
-    bound = result.error_bound
-    if bound <= accuracy.allowed(0) or bound <= accuracy.allowed(largest_finite(result.values)):
-        return result
-    raise ConvergenceError(
-        f"the best error bound that could be proven is {bound:.3g}, but tol={accuracy.tol:g} "
-        f"allows {accuracy.allowed(largest_finite(result.values)):.3g}; raise tol or lower gamma. "
-        "The error's .result holds the values found",
-        result,
-    )

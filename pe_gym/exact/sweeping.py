@@ -20,7 +20,6 @@ from pe_gym.exact.result import Evaluation
 from pe_gym.limits import checked_gamma, checked_positive
 from pe_gym.progress import Progress
 from pe_gym.solvers.long_run.loops import settle_loops
-from pe_gym.solvers.textbook.policy_evaluation import Dynamics
 from pe_gym.solvers.textbook.sweep_bounds import BoundedSweeps, SweepProblem
 from pe_gym.solvers.tolerance import Tolerance
 
@@ -84,7 +83,7 @@ class SweepRun:
         if settled.n_loops:
             values[settled.known], states = 0, states[~settled.known[states]]
         pi = read_only(by_row(model, process.policy.stationary()))
-        dynamics, in_place = Dynamics(*mdp_of(model).arrays), options.method == "in_place"
+        dynamics, in_place = mdp_of(model).dynamics, options.method == "in_place"
         problem = SweepProblem(dynamics, pi, gamma, in_place, states, settled.chain)
         self._sweeps = BoundedSweeps(problem, values, theta, tolerance)
 

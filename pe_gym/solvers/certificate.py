@@ -45,14 +45,6 @@ class Iterate:
         self.largest_residual_error = float(self.residual_error.max())
         self._summing_error = 0.0
 
-    @property
-    def miss(self) -> float:
-        return self.largest_residual
-
-    @property
-    def size(self) -> float:
-        return self.largest_value
-
     def add(self, step: Floats, *, only_if_better: bool = False) -> bool:
         """Whether the correction was taken. One that is not finite never is."""
         chain = self.chain
@@ -105,9 +97,6 @@ class Iterate:
 
     def _bounds(self, errors: Floats) -> Floats:
         return (errors + self._summing_error) * ROUND_UP
-
-
-Ledger = Iterate
 
 
 def _largest_ratio(needed: Floats | float, margin: Floats) -> float:

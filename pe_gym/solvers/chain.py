@@ -6,10 +6,10 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask, offsets_of, read_only
 from pe_gym.compiling import Kernel
-from pe_gym.solvers.mdp import Mdp
+from pe_gym.solvers.mdp import Dynamics, Mdp
 
 _MERGE_SLOTS = 1 << 14
-_NO_ROWS = np.empty(0, np.int32)
+_NO_ROWS = read_only(np.empty(0, np.int32))
 _NO_WEIGHTS = read_only(np.empty(0))
 
 
@@ -43,10 +43,6 @@ class Chain(NamedTuple):
     """Bounds the relative error of any term of a backup."""
     uneven_rounding: Floats = np.empty(0)
     """The same for each state, or empty."""
-
-    @property
-    def leak(self) -> Floats:
-        return self.exit_probability
 
     @property
     def n_states(self) -> int:
@@ -107,82 +103,62 @@ def _copy_rows(old: Moves, states: Ints, names: Ints, new: Moves) -> None:
             size += 1
 
 
+class _Rule(NamedTuple):
+    """A policy, as a probability for each row or one chosen row for each state. One is empty."""
+
+    weights: Floats
+    chosen: Ints
+
+
 def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:
     """``policy`` is a probability for each row, or one row for each state."""
     n = mdp.n_states
     if policy.dtype.kind == "f":
-        weights, chosen = read_only(policy.view()), _NO_ROWS
+        rule = _Rule(read_only(policy.view()), _NO_ROWS)
     else:
-        weights, chosen = _NO_WEIGHTS, policy.astype(np.int32, copy=False)
+        rule = _Rule(_NO_WEIGHTS, read_only(policy.astype(np.int32)))
     # Each thread writes from where the states before it could at most have reached.
-    stride = mdp.longest_row if len(chosen) and n * mdp.longest_row < len(mdp.done) else 0
+    stride = mdp.longest_row if len(rule.chosen) and n * mdp.longest_row < len(mdp.done) else 0
     room = n * stride or len(mdp.done)
-    offsets = np.zeros(n + 1, np.uint32)
-    targets, chances = np.empty(room, np.uint32), np.empty(room)
-    leak, stay, rewards, magnitudes = np.empty((4, n))
-    parts = _average.spread(
-        n,
-        *mdp.arrays,
-        mdp.magnitudes,
-        weights,
-        chosen,
-        gamma,
-        stride,
-        min(_MERGE_SLOTS, 1 << n.bit_length()),
-        offsets,
-        targets,
-        chances,
-        leak,
-        stay,
-        rewards,
-        magnitudes,
-        work=room,
+    offsets, targets, chances = (
+        np.zeros(n + 1, np.uint32),
+        np.empty(room, np.uint32),
+        np.empty(room),
     )
+    columns = np.empty((4, n))
+    arguments = mdp.dynamics, mdp.magnitudes, rule, gamma, stride, offsets, targets, chances
     size = 0
-    for first, last, begin, end in parts:  # close the gaps between the threads' parts
-        if begin > size:
+    for first, last, begin, end in _average.spread(n, *arguments, columns, work=room):
+        if begin > size:  # close the gap between two threads' parts
             targets[size : size + end - begin] = targets[begin:end]
             chances[size : size + end - begin] = chances[begin:end]
             offsets[first + 1 : last + 1] -= np.uint32(begin - size)
         size += end - begin
-    return Chain(
-        offsets,
-        targets[:size],
-        chances[:size],
-        leak,
-        stay,
-        rewards,
-        magnitudes,
-        mdp.rounding,
-        mdp.uneven_rounding,
-    )
+    moves = offsets, targets[:size], chances[:size], columns[0]
+    return Chain(*moves, columns[1], columns[2], columns[3], mdp.rounding, mdp.uneven_rounding)
 
 
 @Kernel
 def _average(
     first: int,
     last: int,
-    rows: Ints,
-    outcomes: Ints,
-    probabilities: Floats,
-    successors: Ints,
-    done: Mask,
-    row_rewards: Floats,
+    dynamics: Dynamics,
     row_magnitudes: Floats,
-    weights: Floats,
-    chosen: Ints,
+    rule: _Rule,
     gamma: float,
     stride: int,
-    n_slots: int,
     offsets: Ints,
     targets: Ints,
     chances: Floats,
-    leak: Floats,
-    stay: Floats,
-    rewards: Floats,
-    magnitudes: Floats,
+    columns: Floats,
 ) -> tuple[int, int, int, int]:
+    """``columns`` gets each state's exit probability, stay, reward and magnitude."""
+    rows, outcomes, probabilities, successors, done, row_rewards = dynamics
+    weights, chosen = rule
     # A small table that stays in cache finds repeated targets. A miss only leaves a repeat.
+    n_slots = 16
+    while n_slots < min(len(offsets), _MERGE_SLOTS):
+        n_slots *= 2
     slots = np.full(n_slots, -1, np.int32)
     begin = size = first * stride if stride else outcomes[rows[first]] + 0
     for s in range(first, last):
@@ -204,14 +180,16 @@ def _average(
                 if target == s:
                     staying += chance
                     continue
-                slot = (target + (target >> 14)) & (n_slots - 1)
-                seen = slots[slot]
-                if seen >= row_start and targets[seen] == target:
-                    chances[seen] += gamma * chance
-                else:
-                    slots[slot], targets[size], chances[size] = size, target, gamma * chance
-                    size += 1
+                if weight < 1:
+                    slot = (target + (target >> 14)) & (n_slots - 1)
+                    seen = slots[slot]
+                    if seen >= row_start and targets[seen] == target:
+                        chances[seen] += gamma * chance
+                        continue
+                    slots[slot] = size
+                targets[size], chances[size] = target, gamma * chance
+                size += 1
         offsets[s + 1] = size
-        leak[s], stay[s] = ending + (1 - gamma) * going, gamma * staying
-        rewards[s], magnitudes[s] = reward, magnitude
+        columns[0, s], columns[1, s] = ending + (1 - gamma) * going, gamma * staying
+        columns[2, s], columns[3, s] = reward, magnitude
     return first, last, begin, size

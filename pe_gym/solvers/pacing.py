@@ -34,5 +34,3 @@ class Pace:
         if overdue:
             self.needed = math.inf
         return self.needed > self._most
-
-    hopeless = will_not_converge

@@ -77,7 +77,16 @@ def visits_by_elimination(chain: Chain, start: Floats) -> Floats | None:
 
 def _factors(chain: Chain, steps_per_state: float, spare_steps: float) -> _Factors | None:
     n = chain.n_states
-    room = int(min(n * n, 16 * n + 2 * len(chain.targets) + spare_steps, 2**31)) + n
+    room = (
+        int(
+            min(
+                n * n,
+                n * (2 + 3 * steps_per_state**0.5) + 2 * len(chain.targets) + spare_steps,
+                2**31,
+            )
+        )
+        + n
+    )
     budget = _Budget(float(steps_per_state), float(spare_steps), room - n)
     bounds, columns, shares = (
         np.zeros(2 * n + 1, np.uint32),

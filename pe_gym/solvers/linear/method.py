@@ -10,14 +10,6 @@ from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.tolerance import Tolerance
 
 
-class Goal(Tolerance):
-    def __new__(cls, absolute: float, relative: float = 0.0) -> "Goal":
-        return super().__new__(cls, relative, absolute)
-
-    def at(self, size: float) -> float:
-        return self.allowed(size)
-
-
 class Method(NamedTuple):
     """``solve(rewards, goal)`` approximates the values of one chain. It is never trusted."""
 
@@ -48,8 +40,3 @@ def pass_cost(chain: Chain) -> float:
 def largest(numbers: Floats) -> float:
     """The largest magnitude, or NaN if there is one."""
     return float(max(numbers.max(), -numbers.min()))
-
-
-def largest_finite(numbers: Floats) -> float:
-    size = largest(numbers)
-    return size if size < np.inf else float(np.abs(numbers[np.isfinite(numbers)]).max(initial=0))

@@ -22,6 +22,7 @@ from pe_gym.solvers.linear.direct import (
 )
 from pe_gym.solvers.linear.method import Method, largest, pass_cost, renumbered
 from pe_gym.solvers.linear.ordering import narrow_order, outward_order
+from pe_gym.solvers.linear.ranges import within_range
 from pe_gym.solvers.linear.sequence import Methods, MethodSequence
 from pe_gym.solvers.linear.solving import ChainValues, solve_chain
 from pe_gym.solvers.tolerance import Tolerance
@@ -52,6 +53,7 @@ def solve_relative(
                 methods,
             )
         values, bounds = values / unit + 0.0, bounds / _HEADROOM + UNDERFLOW * (bounds > 0)
+        values = within_range(chain, values, bounds)
         if largest(values) < math.inf and tolerance.is_met(chain, values, bounds):
             return ChainValues(values, bounds, method, True)
     return solve_chain(chain, tolerance, methods, initial)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,17 +23,6 @@ _MARGIN = 0.7
 _LATER_MARGIN = 1e-3  # so that each further solve settles a wide range of scales
 
 
-class Accuracy(NamedTuple):
-    tol: float
-    largest_reward: float
-
-    def allowed(self, largest_value: float) -> float:
-        return self.tol * max(self.largest_reward, largest_value)
-
-
-Ladder = MethodSequence
-
-
 class ChainValues(NamedTuple):
     """The ``bounds`` always hold. ``proven`` says whether all of them meet the tolerance."""
 
@@ -48,18 +38,19 @@ class ChainValues(NamedTuple):
 
 def solve_chain(
     chain: Chain,
-    tolerance: Tolerance | Accuracy,
+    tolerance: Tolerance,
     methods: Methods = automatic_methods,
     initial: Floats | None = None,
+    decimals: bool = True,
 ) -> ChainValues:
     """Each value to ``tolerance`` at the scale of what its state can reach, if that can be proven.
 
     The whole chain is solved at its largest scale. The states that cannot reach a large enough
     value or reward form a chain of their own, which is solved again at its own scale, and so on.
+    ``decimals`` allows a slow last resort where episodes are too long for floating point.
     """
-    if isinstance(tolerance, Accuracy):
-        tolerance = Tolerance(tolerance.tol, tolerance.allowed(0))
-    whole = part = _solve_at_largest_scale(chain, tolerance, methods, initial, _MARGIN)
+    solve = partial(_solve_at_largest_scale, methods=methods, decimals=decimals)
+    whole = part = solve(chain, tolerance, initial, _MARGIN)
     states, proven = None, whole.proven
     while part.error_bound < math.inf:
         sizes = own_sizes(chain, part.values)
@@ -76,7 +67,7 @@ def solve_chain(
             whole.values[states] = whole.bounds[states] = 0
             break
         chain = chain.restricted_to(small)
-        part = _solve_at_largest_scale(chain, tolerance, methods, part.values[small], _LATER_MARGIN)
+        part = solve(chain, tolerance, part.values[small], _LATER_MARGIN)
         whole.values[states], whole.bounds[states] = part.values, part.bounds
         proven &= part.proven
     return whole._replace(proven=proven)
@@ -106,7 +97,12 @@ def longest_time(chain: Chain) -> float:
 
 
 def _solve_at_largest_scale(
-    chain: Chain, tolerance: Tolerance, methods: Methods, initial: Floats | None, margin: float
+    chain: Chain,
+    tolerance: Tolerance,
+    initial: Floats | None,
+    margin: float,
+    methods: Methods,
+    decimals: bool,
 ) -> ChainValues:
     """Aims for ``margin`` times the error that the largest value or reward allows."""
     largest_reward = float(chain.magnitudes.max())
@@ -126,7 +122,7 @@ def _solve_at_largest_scale(
         found = judged(iterate.values, bounds, sequence.name)
         if found.proven:
             return found
-    exact = eliminate_in_decimals(chain)
+    exact = eliminate_in_decimals(chain) if decimals else None
     if exact is not None and exact[1].max() < found.error_bound and largest(exact[0]) < math.inf:
         return judged(*exact, "elimination")
     return found

@@ -14,8 +14,9 @@ from pe_gym.solvers.graph.chains import Condensation
 from pe_gym.solvers.linear.method import largest
 from pe_gym.solvers.linear.ranges import within_range
 from pe_gym.solvers.linear.solving import ChainValues, longest_time, solve_chain
+from pe_gym.solvers.mdp import Dynamics
 from pe_gym.solvers.pacing import Pace
-from pe_gym.solvers.textbook.policy_evaluation import Dynamics, policy_evaluation
+from pe_gym.solvers.textbook.policy_evaluation import policy_evaluation
 from pe_gym.solvers.tolerance import Tolerance, own_sizes, scales
 
 _UPDATES_PER_BATCH = 20_000_000  # short enough that Ctrl-C is felt at once

@@ -1,0 +1,227 @@
+"""``evaluate_many``: the values of a stack of policies on one model."""
+
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pe_gym.adapters import as_model
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask, offsets_of, read_only
+from pe_gym.errors import ConvergenceError, PolicyError
+from pe_gym.exact.evaluation import evaluate
+from pe_gym.exact.horizon import counts_steps
+from pe_gym.exact.policies import policy_for
+from pe_gym.exact.problem import mdp_of
+from pe_gym.limits import checked_gamma, checked_horizon, checked_positive
+from pe_gym.model import Model
+from pe_gym.model.outcomes import SUM_TOLERANCE
+from pe_gym.policy import Policy
+from pe_gym.progress import Progress
+from pe_gym.results import Result, counted, rounded_up, value_range
+from pe_gym.solvers.chain import Chain, chain_of
+from pe_gym.solvers.linear.elimination import elimination
+from pe_gym.solvers.linear.method import Method
+from pe_gym.solvers.linear.solving import solve_chain
+from pe_gym.solvers.long_run.loops import settle_loops
+from pe_gym.solvers.mdp import Mdp, unsigned
+from pe_gym.solvers.tolerance import Tolerance, scales
+
+_OUTCOMES_PER_BATCH = 100_000  # few enough to stay in cache
+_STEPS_PER_CALL = 200_000  # what evaluating one policy alone costs, in steps of elimination
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evaluations(Result):
+    """``values`` and ``error_bounds`` are ``(N, S)``: a row for each policy."""
+
+    FIELDS = ("gamma", "horizon", "start_values", "error_bound", "values")
+
+    model: Model
+    gamma: float
+    horizon: int | None
+    values: Floats
+    error_bounds: Floats
+
+    @cached_property
+    def error_bound(self) -> float:
+        """No finite value is further than this from the truth."""
+        return float(self.error_bounds.max())
+
+    @cached_property
+    def start_values(self) -> Floats | None:
+        """``(N,)``: each policy's value over the start distribution, if the model has one."""
+        return self._at_start(self.values)
+
+    def summary_rows(self) -> list[tuple[str, str]]:
+        rows = [
+            ("policies", f"{len(self.values):,}, on {counted(self.model.n_states, 'state')}"),
+            ("gamma", f"{self.gamma:.15g}"),
+        ]
+        if self.horizon is not None:
+            rows.append(("horizon", counted(self.horizon, "step")))
+        if (starts := self.start_values) is None:
+            rows.append(("values", value_range(self.values.ravel(), self.error_bounds.ravel())))
+        else:
+            rows.append(("start values", value_range(starts, self._at_start(self.error_bounds))))
+        return [*rows, ("error bound", rounded_up(self.error_bound))]
+
+    def records(self) -> Iterator[list[Any]]:
+        yield ["policy", "start_value", *(f"state {s}" for s in range(self.model.n_states))]
+        for number, values in enumerate(self.values.tolist()):
+            start = None if self.start_values is None else float(self.start_values[number])
+            yield [number, start, *values]
+
+    def _at_start(self, table: Floats) -> Floats | None:
+        if (start := self.model.start) is None:
+            return None
+        with np.errstate(invalid="ignore"):  # starts worth inf and -inf give NaN
+            return np.asarray(table[:, start > 0] @ start[start > 0])
+
+
+def evaluate_many(
+    source: Any, policies: Any, *, gamma: float, horizon: int | None = None, tol: float = 1e-8
+) -> Evaluations:
+    """What ``evaluate`` gives for each of ``policies``, many times as fast on small models.
+
+    They are ``(N, S, A)`` probabilities, ``(N, S)`` actions, or a list of policies of any form.
+    """
+    gamma, tol = checked_gamma(gamma), checked_positive("tol", tol)
+    horizon = None if horizon is None else checked_horizon(horizon)
+    model = as_model(source)
+    stack = _plain_stack(model, policies)
+    if stack is None:
+        read = _read_each(model, policies, gamma)
+        if any(policy.timed for policy in read):
+            return _one_by_one(model, read, gamma, horizon, tol)
+        stack = np.array([policy.probabilities for policy in read])
+    return evaluate_stack(model, stack, gamma, horizon, tol)
+
+
+def evaluate_stack(
+    model: Model, probabilities: Floats, gamma: float, horizon: int | None = None, tol: float = 1e-8
+) -> Evaluations:
+    """For ``(N, S, A)`` probabilities by state that need no checking.
+
+    Copies of the model, each under its own policy, are solved together as one chain.
+    """
+    count, n = len(probabilities), model.n_states
+    values, bounds = np.empty((2, count, n))
+    unsolved = np.ones(count, bool)
+    mdp = mdp_of(model)
+    size = min(count, _OUTCOMES_PER_BATCH // len(mdp.done))
+    if size > 1 and not counts_steps(model, horizon):
+        copies = _side_by_side(mdp, size)
+        rows = probabilities if model.offers_every_action else probabilities[:, model.available]
+        for first in range(0, count, size):
+            batch = slice(min(first, count - size), min(first + size, count))
+            chain = chain_of(copies, np.ascontiguousarray(rows[batch]).ravel(), gamma)
+            values[batch], bounds[batch], unsolved[batch] = _solve_copies(chain, n, Tolerance(tol))
+    if unsolved.any():
+        numbers = np.flatnonzero(unsolved)
+        rest = [Policy.of_rule(model.interface, probabilities[k]) for k in numbers]
+        found = _one_by_one(model, rest, gamma, horizon, tol, numbers)
+        values[numbers], bounds[numbers], horizon = found.values, found.error_bounds, found.horizon
+    return Evaluations(
+        model=model, gamma=gamma, horizon=horizon, values=values, error_bounds=bounds
+    )
+
+
+def _solve_copies(chain: Chain, n: int, tolerance: Tolerance) -> tuple[Floats, Floats, Mask]:
+    """The values and bounds of each copy of ``n`` states, and whether it still lacks a proof."""
+
+    def methods(part: Chain) -> Iterator[Method | None]:
+        yield elimination(part, 300 + _STEPS_PER_CALL / n, _STEPS_PER_CALL)
+
+    settled = settle_loops(chain)
+    values, bounds, _, proven = solve_chain(settled.chain, tolerance, methods, decimals=False)
+    wide = np.zeros(len(values), bool)
+    if not proven:
+        wide = ~(bounds <= tolerance.allowed(scales(settled.chain, values)))
+    values = settled.completed(values)
+    return values.reshape(-1, n), bounds.reshape(-1, n), wide.reshape(-1, n).any(axis=1)
+
+
+def _side_by_side(mdp: Mdp, copies: int) -> Mdp:
+    def offsets(one: Ints) -> Ints:
+        return unsigned(offsets_of(np.tile(np.diff(one), copies)))
+
+    successors = mdp.successors + mdp.n_states * np.arange(copies)[:, None]
+    return Mdp(
+        offsets(mdp.rows),
+        offsets(mdp.offsets),
+        read_only(np.tile(mdp.probabilities, copies)),
+        unsigned(successors.ravel()),
+        *(read_only(np.tile(column, copies)) for column in (mdp.done, mdp.rewards, mdp.magnitudes)),
+    )
+
+
+def _one_by_one(
+    model: Model,
+    policies: list[Policy],
+    gamma: float,
+    horizon: int | None,
+    tol: float,
+    numbers: Iterable[int] | None = None,
+) -> Evaluations:
+    """``numbers`` name the policies in an error."""
+    values, bounds = np.empty((2, len(policies), model.n_states))
+    horizons = set()
+    with Progress("evaluating policies", len(policies)) as progress:
+        for row, number in enumerate(range(len(policies)) if numbers is None else numbers):
+            try:
+                result = evaluate(model, policies[row], gamma=gamma, horizon=horizon, tol=tol)
+            except ConvergenceError as error:
+                raise ConvergenceError(f"for policy {number}, {error}", error.result) from error
+            values[row], bounds[row] = result.values, result.error_bounds
+            horizons.add(result.horizon)
+            if len(horizons) > 1:
+                raise PolicyError(
+                    f"policy {number} covers another number of steps than those before it; "
+                    "give a horizon, so that their values can be compared"
+                )
+            progress.update(row)
+    horizon = horizons.pop()
+    return Evaluations(
+        model=model, gamma=gamma, horizon=horizon, values=values, error_bounds=bounds
+    )
+
+
+def _plain_stack(model: Model, policies: Any) -> Floats | None:
+    """The probabilities of an array that is right as it stands. Others are read one by one."""
+    interface, (n, actions) = model.interface, model.available.shape
+    plain = interface.states_are_observations and interface.actions.numbered
+    if not (plain and type(policies) is np.ndarray and policies.size):
+        return None
+    if policies.shape[1:] == (n,) and policies.dtype.kind in "iu":
+        policies = interface.actions.find_all(policies.ravel()).reshape(-1, n, 1) == np.arange(
+            actions
+        )
+    if policies.shape[1:] != (n, actions) or policies.dtype.kind not in "biuf":
+        return None
+    stack = np.asarray(policies, np.float64)
+    with np.errstate(all="ignore"):
+        totals = stack.reshape(-1, actions) @ np.ones(actions)
+    gap = max(totals.max() - 1, 1 - totals.min())
+    if not (stack.min() >= 0 and gap <= SUM_TOLERANCE) or stack[:, ~model.available].any():
+        return None
+    return stack if gap <= 2 * actions * EPSILON else stack / totals.reshape(-1, n, 1)
+
+
+def _read_each(model: Model, policies: Any, gamma: float) -> list[Policy]:
+    if isinstance(policies, str | Mapping) or not np.iterable(policies):
+        raise PolicyError(
+            f"policies is {reprlib.repr(policies)}; it must be a list or array of policies. "
+            "For one policy, use evaluate"
+        )
+    read = []
+    for number, policy in enumerate(policies):
+        try:
+            read.append(policy_for(model, policy, gamma))
+        except PolicyError as error:
+            raise PolicyError(f"for policy {number}, {error}") from error
+    if not read:
+        raise PolicyError("policies is empty; give at least one")
+    return read
