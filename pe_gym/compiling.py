@@ -36,7 +36,7 @@ _unregistered_helpers: list[Callable[..., Any]] = []
 
 
 def helper(function: _Function) -> _Function:
-    """Marks a function that kernels call. One in another file is imported by its own name."""
+    """Marks a function that kernels call, by its bare name. It must not allocate arrays."""
     _unregistered_helpers.append(function)
     return function
 
@@ -97,7 +97,9 @@ class Kernel(Generic[_Arguments, _Result]):
 
         Kernel._numba_started = True
         while _unregistered_helpers:
-            register_jitable(inline="always", error_model="numpy")(_unregistered_helpers.pop())
+            # Without reference counting, which would cost more than a small helper's own work.
+            register = register_jitable(forceinline=True, _nrt=False, error_model="numpy")
+            register(_unregistered_helpers.pop())
         compiled: Any = numba.njit(self.function, nogil=True, error_model="numpy")
         with suppress(RuntimeError, OSError):  # a read-only install, and no home folder to cache in
             compiled._cache = _forgiving_cache()(self.function)
