@@ -1,6 +1,5 @@
 """Blackjack's exact model. The deck is endless, so a hand matters only through its total."""
 
-import sys
 from collections import Counter, defaultdict
 from functools import cache
 from itertools import product
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pe_gym.adapters import toy_text
+from pe_gym.adapters.old_gym import converted_space
 from pe_gym.model import Model
 
 _DECK = [*range(1, 10), 10, 10, 10, 10]
@@ -32,9 +32,9 @@ class _Hand(NamedTuple):
 
 def is_standard(env: Any) -> bool:
     """Whether the env plays by Gymnasium's own code and deck."""
-    if toy_text.plays_as(env) != toy_text.BLACKJACK:
+    if toy_text.plays_as(env) != toy_text.BLACKJACK or not hasattr(env, "sab"):
         return False
-    scope = vars(sys.modules[toy_text.BLACKJACK.rpartition(".")[0]])
+    scope = env.step.__globals__
     rules = ("cmp", "draw_card", "draw_hand", "sum_hand", "is_bust", "score", "is_natural")
     functions = [*map(scope.get, (*rules, "usable_ace")), getattr(env._get_obs, "__func__", None)]
     return sorted(scope["deck"]) == _DECK and all(
@@ -73,7 +73,7 @@ def blackjack_model(env: Any) -> Model:
     start = [starts.get(hand, 0.0) * _CHANCES[shown] for hand, shown in states]
     return Model([outcomes(*state) for state in states], start=start).replace(
         observations=[(hand.total, shown, int(hand.usable_ace)) for hand, shown in states],
-        observation_space=env.observation_space,
+        observation_space=converted_space(env.observation_space),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pe_gym.adapters import toy_text
 from pe_gym.adapters.old_gym import original_layers
-from pe_gym.adapters.wrappers import Env, layers_of
+from pe_gym.adapters.wrappers import Env
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
 
@@ -33,7 +33,8 @@ def name_of(env: Env) -> str:
 
 def described(model: Model, env: Env, kept: Kept) -> Model:
     """``model`` with the env's details. Those of inner layers apply only as far as ``kept``."""
-    layers, inner = layers_of(env), env.unwrapped
+    layers = original_layers(env)
+    inner = layers[-1]
     names = declared(layers if kept.actions else layers[:1], "action_names")
     if names is None and kept.actions:
         names = model.action_names or toy_text.ACTION_NAMES.get(toy_text.family_of(inner) or "")
@@ -52,7 +53,7 @@ def described(model: Model, env: Env, kept: Kept) -> Model:
         moves = tuple(_MOVES.get(name.lower()) for name in names or ())
         layout = dataclasses.replace(layout, moves=moves if any(moves) else ())
 
-    spec = getattr(original_layers(env)[-1], "spec", None)
+    spec = getattr(inner, "spec", None)
     threshold = model.reward_threshold if spec is None else spec.reward_threshold
     return model.replace(
         name=name_of(env) if spec else model.name or name_of(env),

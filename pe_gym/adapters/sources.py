@@ -11,8 +11,9 @@ import numpy as np
 
 from pe_gym.adapters.details import Kept, declared, described
 from pe_gym.adapters.making import as_gymnasium, is_env, make_env
+from pe_gym.adapters.old_gym import original_layers
 from pe_gym.adapters.tables import agrees, claimed_table, trusted_model, with_endings
-from pe_gym.adapters.wrappers import Env, changes_nothing, layers_of, tightest, time_limit_of
+from pe_gym.adapters.wrappers import Env, change_nothing, layers_of, tightest, time_limit_of
 from pe_gym.errors import ModelError
 from pe_gym.limits import MAX_STATES, checked_count
 from pe_gym.model import Model
@@ -49,7 +50,7 @@ def from_env(env_or_id: Any, **make_kwargs: Any) -> Model:
     model = known_model(env)
     if model is not None:
         return model
-    return _from_unfamiliar(env) if changes_nothing(env) else discover(env)
+    return _from_unfamiliar(env) if change_nothing(layers_of(env)[:-1]) else discover(env)
 
 
 def known_model(env: Any) -> Model | None:
@@ -60,9 +61,10 @@ def known_model(env: Any) -> Model | None:
             return _from_vector(env, _required_known_model)
         return None
     # A method that gives masks can be asked only in states that the env is really in.
-    if not changes_nothing(env) or callable(declared(layers_of(env), "action_masks")):
+    layers = original_layers(env)
+    if callable(declared(layers, "action_masks")) or not change_nothing(layers[:-1]):
         return None
-    model = trusted_model(env.unwrapped)
+    model = trusted_model(layers[-1])
     if model is None:
         return None
     actions = getattr(env, "action_space", None)

@@ -9,6 +9,7 @@ from gymnasium.spaces import Discrete
 
 from pe_gym.adapters import blackjack, toy_text
 from pe_gym.adapters.details import declared, name_of
+from pe_gym.adapters.old_gym import converted_space
 from pe_gym.adapters.wrappers import Env, author_of, layers_of
 from pe_gym.errors import ModelError
 from pe_gym.model import Model
@@ -65,6 +66,8 @@ def agrees(table: Model, found: Model) -> bool:
 
 def with_endings(model: Model) -> Model:
     """Makes terminal the states that episodes reach only by ending."""
+    if model.clock is not None or model.reward_variances is not None:
+        return model  # these go by outcome, so its outcomes must stay as they are
     outcomes = model.outcomes
     entered = np.zeros(model.n_states, bool)
     entered[outcomes.successors[outcomes.done]] = True
@@ -96,8 +99,9 @@ def _toy_text_model(env: Any) -> Model:
         model = Model(env.P, start=env.initial_state_distrib)
     except ModelError as error:
         raise ModelError(f"{name_of(env)}: {error}; check the env's arguments") from error
-    model = model.replace(observation_space=env.observation_space)
-    return _with_masks(model, env) if toy_text.family_of(env) == toy_text.TAXI else model
+    model = model.replace(observation_space=converted_space(env.observation_space))
+    has_masks = toy_text.family_of(env) == toy_text.TAXI and hasattr(env, "action_mask")
+    return _with_masks(model, env) if has_masks else model
 
 
 def _with_masks(model: Model, env: Any) -> Model:

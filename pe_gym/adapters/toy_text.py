@@ -25,13 +25,19 @@ _STANDS = ("red", "green", "yellow", "blue")
 def family_of(env: Env) -> str | None:
     """The toy-text class that ``env`` is or extends."""
     names = (f"{cls.__module__}.{cls.__qualname__}" for cls in type(env).__mro__)
-    return next((name for name in names if name in ACTION_NAMES), None)
+    return next((name for name in map(_in_gymnasium, names) if name in ACTION_NAMES), None)
 
 
 def plays_as(env: Env) -> str | None:
     """The toy-text class whose own ``step`` and ``reset`` the env runs."""
     family = family_of(env)
-    return family if author_of(env, "step") == author_of(env, "reset") == family else None
+    authors = {_in_gymnasium(author_of(env, method) or "") for method in ("step", "reset")}
+    return family if authors == {family} else None
+
+
+def _in_gymnasium(name: str) -> str:
+    """``gym`` has the same classes."""
+    return name.replace("gym.", "gymnasium.", 1) if name.startswith("gym.") else name
 
 
 def follows_its_table(env: Env) -> bool:

@@ -57,9 +57,9 @@ def is_time_limit(layer: Env) -> bool:
     return author_of(layer, "step") == author_of(layer, "reset") == _TIME_LIMIT
 
 
-def changes_nothing(env: Env) -> bool:
+def change_nothing(wrappers: list[Env]) -> bool:
     """Whether the wrappers, apart from a time limit, pass every step through as it is."""
-    return all(is_bystander(layer) or is_time_limit(layer) for layer in layers_of(env)[:-1])
+    return all(is_bystander(layer) or is_time_limit(layer) for layer in wrappers)
 
 
 def time_limit_of(env: Env) -> int | None:

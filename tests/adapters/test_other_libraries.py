@@ -82,6 +82,8 @@ def test_gyms_own_envs_ids_and_spaces():
     model = pe.from_env(old.make(LAKE))
     assert (model.name, model.time_limit, model.notes) == (LAKE, 100, ())
     assert best(model, 0.99) == pytest.approx(BEST)
+    assert (model.action_names[0], model.layout.cells.shape) == ("left", (1, 4, 4))
+    assert best(old.make("Blackjack-v1")) == pytest.approx(-0.043113, abs=1e-6)
 
     class Coin(OldCoin, old.Env):
         pass
