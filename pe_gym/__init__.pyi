@@ -6,6 +6,7 @@ from .errors import ModelError as ModelError
 from .errors import PolicyError as PolicyError
 from .exact.evaluation import evaluate as evaluate
 from .exact.forecast.forecasting import forecast as forecast
+from .exact.many import evaluate_many as evaluate_many
 from .exact.planning import iterations as iterations
 from .exact.planning import solve as solve
 from .exact.sweeping import sweeps as sweeps

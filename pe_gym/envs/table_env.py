@@ -1,7 +1,6 @@
 """The base class that turns a table into a Gymnasium env."""
 
 from collections.abc import Callable, Hashable, Sequence
-from importlib import import_module
 from typing import Any, TypeVar
 
 import gymnasium as gym
@@ -110,7 +109,8 @@ class TableEnv(gym.Env[Any, Any]):
             return None
         if self.render_mode == "ansi":
             return self._as_text()
-        frames = import_module("pe_gym.rendering.raster.frames")
+        from pe_gym.rendering.raster import frames  # pygame loads with the first frame
+
         frame = frames.frame(self.model, self._state())
         if self.render_mode == "rgb_array":
             return frame

@@ -98,6 +98,9 @@ class Policy:
         interface, rules = self.interface, self.rules
         if not interface.states_are_observations:
             rules = rules[:, interface.examples]
+        if self.choices is not None and not (self.timed or interface.observations.numbered):
+            actions = map(interface.actions.native, rules[0].tolist())
+            return dict(zip(interface.observations.keys, actions, strict=True))
         if self.choices is not None:
             rules = interface.actions.listed(rules)
         if self.timed:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pe_gym.arrays import Floats, Mask
-from pe_gym.exact.summary import number
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
 from pe_gym.rendering.digits import Digits, either
+from pe_gym.results import number
 
 if TYPE_CHECKING:
     from pe_gym.exact.result import Evaluation
@@ -82,7 +82,7 @@ def _listing(result: "Evaluation", with_policy: bool) -> str:
     total = len(positions)
     if total > MOST_LISTED:
         # Where episodes start says more than whichever states are numbered first.
-        starts = positions if model.start is None else model.observation_index[model.start > 0]
+        starts = positions if model.start is None else model.interface.index[model.start > 0]
         first = dict.fromkeys(np.append(starts[:8], positions[:8]).tolist())
         positions = np.array(sorted(list(first)[:8]))
     rows = [["observation", "value", *["action"] * with_policy]]
@@ -96,7 +96,7 @@ def _listing(result: "Evaluation", with_policy: bool) -> str:
 
 
 def _acting(model: Model) -> Mask:
-    seen = model.observation_index[~model.terminal]
+    seen = model.interface.index[~model.terminal]
     return np.bincount(seen, minlength=len(model.distinct_observations)) > 0
 
 

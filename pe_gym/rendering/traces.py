@@ -11,10 +11,9 @@ from pe_gym.adapters import as_model
 from pe_gym.arrays import Floats
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact.evaluation import evaluate
-from pe_gym.exact.policies import resolve_policy
+from pe_gym.exact.policies import policy_for
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.sweeping import Sweep, sweeps
-from pe_gym.policy import action_probabilities
 from pe_gym.rendering.digits import heading
 from pe_gym.rendering.readings import Readings, readings_of
 
@@ -27,7 +26,7 @@ class Problem:
 
     def __init__(self, source: Any, policy: Any, gamma: float) -> None:
         self.model = model = as_model(source)
-        self.probabilities = action_probabilities(model, resolve_policy(model, policy, gamma))
+        self.probabilities = policy_for(model, policy, gamma).stationary()
         self.exact = evaluate(model, self.probabilities, gamma=gamma)
         self.gamma = self.exact.gamma
         self.title = heading(model.name, self.gamma)

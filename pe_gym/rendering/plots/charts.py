@@ -73,7 +73,11 @@ def _draw_values(ax: Axes, positions: Ints, values: Floats, digits: Digits) -> N
 def _draw_q(ax: Axes, model: Model, positions: Ints, q: Floats) -> None:
     marker = "o" if len(positions) <= _MAX_BARS else None
     for action, column in enumerate(np.where(np.isfinite(q), q, np.nan).T):
-        label = literal(model.action_name(action)) if model.n_actions <= len(COLOURS) else None
+        label = (
+            literal(model.interface.action_name(action))
+            if model.n_actions <= len(COLOURS)
+            else None
+        )
         ax.plot(positions, column, marker=marker, color=COLOURS[action % len(COLOURS)], label=label)
 
 
@@ -101,7 +105,7 @@ def _draw_policy(ax: Axes, model: Model, positions: Ints, chances: Floats) -> No
     ticks = range(
         0, model.n_actions, 1 if model.n_actions <= 8 else 5 * (1 + model.n_actions // 35)
     )
-    ax.set_yticks(ticks, [literal(model.action_name(action)[:24]) for action in ticks])
+    ax.set_yticks(ticks, [literal(model.interface.action_name(action)[:24]) for action in ticks])
     ax.set_ylim(-0.6, model.n_actions - 0.4)
     finish(ax, "", "", "action")
 

@@ -19,7 +19,7 @@ def frame(model: Model, state: int) -> Pixels:
     board = _board_of(model)
     scene = board.backdrop.copy()
     draw_landmarks(scene, board, board.valued)
-    cell = board.box_of(int(model.observation_index[state]))
+    cell = board.box_of(int(model.interface.index[state]))
     if cell is not None:
         draw_agent(scene, cell)
     # Video encoders want even sides.

@@ -9,9 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from pe_gym.adapters import as_model
-from pe_gym.exact.policies import resolve_policy
+from pe_gym.exact.policies import policy_for
 from pe_gym.model import Model
-from pe_gym.policy import action_probabilities
 from pe_gym.rendering.board import Board
 from pe_gym.rendering.colours import ColourScale
 from pe_gym.rendering.digits import Digits
@@ -25,7 +24,7 @@ from pe_gym.rendering.raster.painting import (
     paint_values,
     q_on_show,
 )
-from pe_gym.rendering.readings import Readings, per_observation, readings_of
+from pe_gym.rendering.readings import Readings, readings_of
 
 _ROOM = (1440, 1000)
 _ROOM_FOR_PANELS = (1500, 1200)
@@ -97,8 +96,7 @@ def _arrows_of(model: Model, policy: Any, result: Any) -> Any:
     gamma = getattr(result, "gamma", None)
     if gamma is None and isinstance(policy, str) and policy == "optimal":
         raise ValueError('policy="optimal" needs a γ; pass policy=solve(env, gamma=...) instead')
-    chances = action_probabilities(model, resolve_policy(model, policy, gamma or 0.0))
-    return per_observation(model, chances)
+    return policy_for(model, policy, gamma).stationary()[model.interface.examples]
 
 
 def _key(board: Board, readings: Readings, q: bool) -> str:
@@ -145,7 +143,7 @@ def _on_map(
     )
 
     def box(observation: Any) -> Box | None:
-        cell = board.box_of(model.position_of(observation))
+        cell = board.box_of(model.interface.position_of(observation))
         return cell and (cell.left + place.left, cell.top + place.top, cell.width, cell.height)
 
     return Picture(pixels_of(page), box)

@@ -68,7 +68,7 @@ def paint_q(board: Board, readings: Readings, scale: ColourScale, digits: Digits
             pygame.draw.aalines(surface, PAPER, True, outline)
             if size >= SMALLEST_TEXT - 1:
                 text = digits(readings.q[position, action])
-                text = text if wedged[action] else f"{model.action_name(action)} {text}"
+                text = text if wedged[action] else f"{model.interface.action_name(action)} {text}"
                 chosen = readings.arrows is not None and bool(readings.arrows[position, action])
                 ink = ink_on(colours[position][action])
                 write(surface, text, at, size, ink, bold=chosen, width=cell.width - 4)
@@ -151,7 +151,11 @@ def _draw_policy(surface: Surface, board: Board, chances: Floats, area: Rect, in
     """Arrows for moves, and names for other actions."""
     taken = [(board.moves[action], action) for action in np.flatnonzero(chances > 0).tolist()]
     pointed = tuple((move, round(float(chances[action]), 2)) for move, action in taken if move)
-    named = {board.model.action_name(action): chances[action] for move, action in taken if not move}
+    named = {
+        board.model.interface.action_name(action): chances[action]
+        for move, action in taken
+        if not move
+    }
     if pointed:
         side = round(min(area.size) * (0.8 if area.height > 50 else 0.95))
         glyph = marks.arrows(pointed, side, ink)

@@ -1,29 +1,26 @@
 """One episode, told step by step."""
 
-import numpy as np
-
-from pe_gym.envs import TableEnv
 from pe_gym.rendering.digits import brief
 from pe_gym.rendering.traces import Problem
+from pe_gym.sampling import rollout
 
 _LONGEST = 500
 
 
 def narrated(problem: Problem, seed: int) -> list[tuple[int, str]]:
     """Each state that the episode is in, with a line about how it got there."""
-    model, env = problem.model, TableEnv(problem.model)
-    env.reset(seed=seed)
-    assert env.s is not None
-    told, total = [(env.s, "An episode begins.")], 0.0
-    limit = min(model.time_limit or _LONGEST, _LONGEST)
-    for step in range(limit):
-        action = int(
-            env.np_random.choice(np.arange(model.n_actions), p=problem.probabilities[env.s])
-        )
-        _, reward, ended, _, _ = env.step(action + model.first_action)
+    model = problem.model
+    # A player who sees the state's number records the states themselves.
+    seeing = model.replace(observations=range(model.n_states), observation_space=None, layout=None)
+    episode = rollout(seeing, problem.probabilities, episodes=1, seed=seed, horizon=_LONGEST)
+    steps = episode.steps
+    told, total = [(int(steps.states[0]), "An episode begins.")], 0.0
+    moves = zip(
+        steps.actions.tolist(), steps.rewards.tolist(), steps.successors.tolist(), strict=True
+    )
+    for step, (action, reward, state) in enumerate(moves):
         total += problem.gamma**step * reward
-        words = f"step {step + 1}: {model.action_name(action)}, reward {brief(reward)}"
-        told.append((env.s, f"{words}, return {brief(total)}"))
-        if ended:
-            return [*told, (env.s, f"Ended at step {step + 1}, with a return of {brief(total)}.")]
-    return [*told, (env.s, f"Cut off at step {limit}, with a return of {brief(total)}.")]
+        words = f"step {step + 1}: {model.interface.action_name(action)}, reward {brief(reward)}"
+        told.append((state, f"{words}, return {brief(total)}"))
+    ending = "Ended" if episode.terminated[0] else "Cut off"
+    return [*told, (state, f"{ending} at step {step + 1}, with a return of {brief(total)}.")]

@@ -29,7 +29,7 @@ class Lesson:
         self.model = problem.model
         self.acting = acting(self.model)
         likeliest = 0 if self.model.start is None else int(self.model.start.argmax())
-        first = int(self.model.observation_index[likeliest])
+        first = int(self.model.interface.index[likeliest])
         self.selected = first if self.acting[first] else int(self.acting.argmax())
         self.message = ""
         self.playing = False
@@ -91,7 +91,7 @@ class Lesson:
     def next_action(self) -> None:
         """Gives the selected observation the next action that it offers."""
         model, chances = self.model, np.array(self.problem.probabilities)
-        behind = (model.observation_index == self.selected) & ~model.terminal
+        behind = (model.interface.index == self.selected) & ~model.terminal
         offered = np.flatnonzero(model.available[behind].all(axis=0))
         if not behind.any() or not offered.size:
             return
@@ -99,12 +99,12 @@ class Lesson:
         later = offered[offered > now.argmax()] if now.max() == 1 else offered
         action = int(later[0] if later.size else offered[0])
         chances[behind] = np.arange(model.n_actions) == action
-        self.message = f"This cell now takes: {model.action_name(action)}."
+        self.message = f"This cell now takes: {model.interface.action_name(action)}."
         self._change(chances, self.problem.gamma)
 
     def improve(self) -> None:
         """One step of policy iteration: greedy for the exact action values, keeping ties."""
-        exact, index = self.problem.exact, self.model.observation_index
+        exact, index = self.problem.exact, self.model.interface.index
         offered, chances = self.model.available, self.problem.probabilities
         q = np.where(offered, np.fmax(exact.observation_q[index], -np.inf), -np.inf)
         best = offered & (q >= q.max(axis=1, keepdims=True) - 2 * exact.error_bound)

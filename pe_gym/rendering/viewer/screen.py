@@ -6,7 +6,6 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface
 
-from pe_gym.exact.summary import rounded_up
 from pe_gym.rendering.board import Board
 from pe_gym.rendering.colours import BAR_WIDTH, ColourScale
 from pe_gym.rendering.digits import Digits, brief
@@ -16,6 +15,7 @@ from pe_gym.rendering.raster.tiles import GROUND, draw_agent
 from pe_gym.rendering.traces import method_name
 from pe_gym.rendering.viewer.backup_diagram import draw_backup
 from pe_gym.rendering.viewer.lesson import Lesson
+from pe_gym.results import rounded_up
 
 SMALLEST = (960, 600)
 _MARGIN, _HEAD, _KEY_ROW, _BACKUP_WIDTH = 20, 116, 27, 400
@@ -55,7 +55,7 @@ class Screen:
         side = Rect(width - _BACKUP_WIDTH - _MARGIN, _MARGIN, _BACKUP_WIDTH, foot - 2 * _MARGIN)
         room = (side.left - 2 * _MARGIN - BAR_WIDTH, foot - _HEAD - _MARGIN)
         agent = lesson.episode[0][0] if lesson.episode else None
-        focus = lesson.selected if agent is None else int(lesson.model.observation_index[agent])
+        focus = lesson.selected if agent is None else int(lesson.model.interface.index[agent])
         self._fit_board(room, focus)
         self._draw_heading(surface, side.left - 2 * _MARGIN)
         self._draw_board(surface)
