@@ -1,9 +1,12 @@
 """``pe-gym forecast``."""
 
-from pe_gym.adapters import as_model
+from typing import Annotated
+
+from typer import Option
+
 from pe_gym.cli import options
-from pe_gym.cli.inputs import open_policy, open_source
-from pe_gym.cli.reports import print_result, write_image
+from pe_gym.cli.inputs import open_model, open_policy
+from pe_gym.cli.reports import print_json, write_image
 from pe_gym.exact.forecast import forecasting
 
 FIELDS = forecasting.Forecast.FIELDS
@@ -16,7 +19,11 @@ def forecast(
     q_table: options.QTable = False,
     epsilon: options.Epsilon = 0.0,
     horizon: options.Horizon = None,
+    distribution: Annotated[
+        bool, Option("--distribution", help="Also give the chance of each return, or quantiles.")
+    ] = False,
     env_args: options.EnvArgs = None,
+    reset_seed: options.ResetSeed = None,
     as_json: options.Json = False,
     image: options.Image = None,
 ) -> None:
@@ -24,9 +31,12 @@ def forecast(
 
     The return and its spread, the length and the endings, under the env's time limit.
     """
-    env = open_source(source, env_args)
-    model = as_model(env)
+    model = open_model(source, env_args, reset_seed)
     chosen = open_policy(policy, model, q_table, epsilon)
     result = forecasting.forecast(model, chosen, gamma=gamma, horizon=horizon)
-    write_image(env, result, image)
-    print_result(result, as_json)
+    extras = {"distribution": result.distribution} if distribution else {}
+    write_image(model, result, image)
+    if as_json:
+        print_json(result.fields() | extras)
+    else:
+        print(result, *extras.values(), sep="\n\n")

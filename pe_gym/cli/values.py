@@ -7,7 +7,6 @@ from typing import Any
 from pe_gym.cli.reports import print_json, write_image
 from pe_gym.exact.result import Evaluation
 from pe_gym.files.results import checked_suffix, save_result
-from pe_gym.files.words import position_in
 from pe_gym.model import Model
 from pe_gym.rendering import text
 from pe_gym.results import fields_of, rounded_up
@@ -35,7 +34,7 @@ class Report:
         self._traced = False
         self._skipped: Any = None
         if explain is not None:
-            self._explained = [model.distinct_observations[position_in(model, explain)]]
+            self._explained = [model.distinct_observations[model.interface.position_in(explain)]]
         if output is not None:
             checked_suffix(output)
 
@@ -79,7 +78,7 @@ class Report:
             return
         bound = rounded_up(step.error_bound) if step.error_bound < float("inf") else "inf"
         line = f"{step.number:>9}  {step.delta:>11.6g}  {bound:>11}"
-        on_a_map = model.states_are_observations and text.fits_as_map(model)
+        on_a_map = model.interface.states_are_observations and text.fits_as_map(model)
         if model.n_states <= _VALUES_IN_A_LINE:
             line += "    v = " + "  ".join(f"{value + 0.0:.6g}" for value in step.values)
         elif step.number <= _MAPS_TRACED and on_a_map:

@@ -1,7 +1,6 @@
 """Results over a fixed number of steps, and values under an env's time limit."""
 
-from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -66,10 +65,3 @@ def proven_over(result: _Result, induction: Induction, tolerance: Tolerance) -> 
     if (bounds < tolerance.allowed(scales)).all():
         return result
     raise tolerance.unproven(bounds, scales, result)
-
-
-def follow(*_: Any) -> Any:
-    return SimpleNamespace(_asdict=dict)
-
-
-follow_timed = follow

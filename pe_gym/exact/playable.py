@@ -36,10 +36,6 @@ def all_seeing(model: Model) -> Model:
 def best_playable(model: Model, seeing: Solution, tol: float) -> Solution:
     """``seeing`` is the optimum of ``all_seeing(model)``, with no horizon."""
     model.required_start("planning with hidden state")
-    if seeing.horizon is not None:
-        from pe_gym.exact.timed_planning import plan_over
-
-        return plan_over(model, seeing.gamma, seeing.horizon, Tolerance(tol))
     interface, acting, tolerance = model.interface, ~model.terminal, Tolerance(tol / 2)
     # Infinite totals cannot be compared, but their discounted forms rank as their gains do.
     endless = seeing.gamma == 1 and not math.isfinite(seeing.score)

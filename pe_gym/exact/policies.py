@@ -4,6 +4,7 @@ from typing import Any
 
 from pe_gym.adapters.wrappers import tightest
 from pe_gym.errors import PolicyError
+from pe_gym.exact.planning import solve
 from pe_gym.exact.process import Process
 from pe_gym.limits import checked_horizon
 from pe_gym.model import Model
@@ -16,8 +17,6 @@ def resolve_policy(model: Model, policy: Any, gamma: float | None) -> Any:
     if isinstance(policy, str) and policy == "optimal":
         if gamma is None:
             raise PolicyError('the policy "optimal" depends on the discount; give gamma as well')
-        from pe_gym.exact.planning import solve
-
         policy = solve(model, gamma=gamma)
     return getattr(policy, "policy", policy) if isinstance(policy, Result) else policy
 

@@ -66,12 +66,6 @@ def rows_of(model: Model, actions: Ints) -> Ints:
     return pairs.astype(np.int32)
 
 
-def one_hot(model: Model, actions: Ints) -> Floats:
-    probabilities = np.zeros(model.available.shape)
-    probabilities[np.arange(model.n_states), actions] = 1
-    return read_only(probabilities)
-
-
 def policy_chain(model: Model, probabilities: Floats, gamma: float) -> Chain:
     return chain_of(mdp_of(model), by_row(model, probabilities), gamma)
 

@@ -40,28 +40,8 @@ class Bounded(NamedTuple):
         return self.value - self.bound > other.value + min(other.bound, 1e300)
 
 
-class _OldKeywords(type):
-    def __call__(cls, **given: Any) -> Any:
-        if "model" in given:
-            model, chances = given.pop("model"), given.pop("probabilities")
-            rule = chances.argmax(axis=1) if given.pop("policy", None) is not None else chances
-            given["process"] = Process(model, Policy.of_rule(model.interface, rule))
-            if "horizon" in given:
-                from pe_gym.exact.horizon import evaluate_over
-                from pe_gym.solvers.tolerance import Tolerance
-
-                policy = given["process"].policy
-                if given["timed_actions"] is not None:
-                    policy = Policy(model.interface, given["timed_actions"], True)
-                return evaluate_over(
-                    model, policy, given["gamma"], given["horizon"], Tolerance(1e-8)
-                )
-            given["error_bounds"] = np.full(model.n_states, given.pop("error_bound"))
-        return super().__call__(**given)
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation(Result, metaclass=_OldKeywords):
+class Evaluation(Result):
     """A policy's ``values``, one for each state. None is off by more than its ``error_bounds``."""
 
     FIELDS: ClassVar[tuple[str, ...]] = (

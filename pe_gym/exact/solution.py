@@ -1,5 +1,6 @@
 """What planning tells: an evaluation of the best policy, and the policy itself."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -110,8 +111,8 @@ class Solution(Evaluation):
         if not self.optimality_gap:
             return f"optimal: {playable} earns the all-seeing optimum"
         gap = number(self.optimality_gap, self.error_bound + self.all_seeing.error_bound)
+        if self._has_gain and self.optimality_gap == math.inf:
+            own, best = self._start_gain, self.all_seeing._start_gain
+            if own is not None and best is not None and best.exceeds(own):
+                gap = f"{Bounded(best.value - own.value, best.bound + own.bound)} a step"
         return f"{playable}; seeing the hidden state would earn {gap} more"
-
-
-def playable_policy(*_: Any) -> Any:
-    return True

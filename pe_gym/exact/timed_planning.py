@@ -1,7 +1,5 @@
 """The best policy over a fixed number of steps."""
 
-from typing import Any
-
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask, read_only
@@ -17,6 +15,7 @@ from pe_gym.policy import Policy
 from pe_gym.progress import Progress
 from pe_gym.solvers.tolerance import Tolerance
 
+_TIE = 1e-14
 _MOST_ROUNDS = 10
 _SEARCH_UPDATES = 200_000_000
 
@@ -89,11 +88,12 @@ def _best_for_visits(visiting: Process, gamma: float) -> Ints:
             q = q_at(step, values)
             merits = interface.total(np.where(model.available, q, 0.0) * weights[:, None])
             merits[unusable] = -np.inf
-            actions[step] = np.where(acting, merits.argmax(axis=1)[interface.index], idle)
+            best = merits.max(axis=1, keepdims=True)
+            # A tie goes to what the states did before, which at first is the all-seeing choice.
+            pairs = interface.index * model.n_actions + visiting.policy.rules[step]
+            votes = np.bincount(pairs, weights, merits.size).reshape(merits.shape)
+            chosen = np.where(merits >= best - _TIE * np.abs(best), votes, -1).argmax(axis=1)
+            actions[step] = np.where(acting, chosen[interface.index], idle)
             values = q[states, actions[step]]
             progress.update(horizon - step)
     return read_only(actions)
-
-
-def plan_backward(model: Model, gamma: float, horizon: int, merit: Any = None) -> Solution:
-    return plan_over(model, gamma, horizon, Tolerance(1e-8))

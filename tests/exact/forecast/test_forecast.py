@@ -119,3 +119,51 @@ def test_bad_input():
         pe.forecast(lake().P, "uniform", gamma=1)
     with pytest.raises(ValueError, match="horizon is"):
         pe.forecast(lake(), "uniform", gamma=1, horizon=10**12)
+
+
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_a_rare_prize_is_not_lost(horizon):
+    found = pe.forecast(lottery(1 / 292e6, 292e6), [0], gamma=1, horizon=horizon)
+    assert (found.mean, found.std) == approx((1, math.sqrt(292e6 - 1)))
+
+
+def test_a_long_random_walk():
+    found = pe.forecast(gym.make("pe_gym/RandomWalk-v0", length=7000), "uniform", gamma=1)
+    assert found.length == approx(3500 * 3501, rel=1e-10)
+    assert found.std == approx(math.sqrt(found.mean * (1 - found.mean)))
+
+
+def test_a_tiny_mean_keeps_its_digits():
+    n = 3000
+    table = {s: {0: [(0.9, s + 1, 0, False), (0.1, s, 0, True)]} for s in range(n)}
+    found = pe.forecast(pe.Model(table | {n: {0: [(1, n, 1, True)]}}, start=0), "uniform", gamma=1)
+    assert (found.mean, found.std) == approx((0.9**n, 0.9 ** (n / 2)), rel=1e-8, abs=0)
+    assert f"{0.9**n:.6g}" in dict(found.summary_rows())["mean return"]
+
+
+def test_rewards_that_cancel_print_no_noise():
+    table = {s: {0: [(1.0, (s + 1) % 3, r, s == 2)]} for s, r in enumerate((0.1, 0.2, -0.3))}
+    model = pe.Model(table, start=0)
+    for horizon in (None, 5):
+        outlook = pe.forecast(model, "uniform", gamma=1, horizon=horizon)
+        assert dict(outlook.summary_rows())["mean return"] in ("0", "~0")
+        result = pe.evaluate(model, "uniform", gamma=1, horizon=horizon)
+        assert dict(result.summary_rows())["start value"].split()[0] in ("0", "~0")
+
+
+@pytest.mark.parametrize("horizon", [None, 2000])
+def test_noise_in_rewards_adds_to_the_spread(horizon):
+    model = pe.Model({0: {0: [(1.0, 0, 1.0, False)], 1: [(1.0, 0, 3.0, False)]}}, start=0)
+    process = episode_process(model.replace(reward_variances=[4, 16]), "uniform", 0.9, horizon)
+    found = forecast_of(process, 0.9, order=4)
+    assert (found.mean, found.std) == approx((20, math.sqrt((1 + 10) / (1 - 0.81))))
+    assert np.isnan(found.moments.central[3:]).all()
+
+
+def test_summaries_say_which_policy_was_scored():
+    class Agent:
+        def predict(self, observation, deterministic=True):
+            return np.asarray(BEST)[observation], None
+
+    for verb in (pe.forecast, pe.evaluate):
+        assert "greedy" in dict(verb(lake(), Agent(), gamma=1).summary_rows())["policy"]

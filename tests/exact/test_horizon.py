@@ -1,0 +1,181 @@
+"""Values and plans over a fixed number of steps."""
+
+from fractions import Fraction
+from itertools import product
+
+import gymnasium as gym
+import numpy as np
+import oracle
+import pytest
+from gym_ids import TAXI
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+import pe_gym as pe
+from pe_gym.exact import induction
+from pe_gym.model import Clock
+
+LAKE = "FrozenLake-v1"
+
+
+def exact_q(tables, gamma, policies=None):
+    """Q at each step in fractions, under a policy for each step or else the best one."""
+    later, found = dict.fromkeys(tables[0], 0), []
+    for step, table in reversed(list(enumerate(tables))):
+        q = {
+            s: {
+                a: sum(
+                    p * (Fraction(r) + Fraction(gamma) * later[t] * (not d)) for p, t, r, d in row
+                )
+                for a, row in table[s].items()
+            }
+            for s in table
+        }
+        if policies is None:
+            later = {s: max(q[s].values()) for s in q}
+        else:
+            later = {s: sum(Fraction(policies[step][s][a]) * q[s][a] for a in q[s]) for s in q}
+        found.insert(0, q)
+    return found, list(later.values())
+
+
+def with_clock(table, steps, seed):
+    """A model in which each state's first outcome pays by the step, and its table at each step."""
+    rng, model = np.random.default_rng(seed), pe.Model(table, start=0)
+    entries = model.outcomes.offsets[:-1][:: model.n_actions]
+    paid = rng.integers(-3, 4, (steps, len(entries))).astype(float)
+    paid[0] = model.outcomes.rewards[entries]
+    model = model.replace(time_limit=steps, clock=Clock(entries, paid))
+    _, offsets, chances, successors, _, done = model.outcomes
+    tables = [{s: {} for s in table} for _ in range(steps)]
+    for step, (s, a) in product(range(steps), np.argwhere(model.available).tolist()):
+        row = slice(*offsets[s * model.n_actions + a :][:2])
+        columns = chances[row], successors[row], model.rewards_at(step)[row], done[row]
+        listed = list(zip(*(column.tolist() for column in columns), strict=True))
+        total = sum(Fraction(p) for p, *_ in listed)
+        tables[step][s][a] = [(Fraction(p) / total, *rest) for p, *rest in listed]
+    return model, tables
+
+
+def assert_each_within(result, exact):
+    for found, bound, truth in zip(result.values, result.error_bounds, exact, strict=True):
+        assert abs(Fraction(found) - truth) <= bound
+
+
+def assert_q(result, exact):
+    for step, q in enumerate(exact):
+        for s, a in np.argwhere(result.model.available).tolist():
+            assert result.q_by_step[step, s, a] == approx(float(q[s][a]), abs=1e-12)
+
+
+@settings(max_examples=60)
+@given(oracle.tables(), oracle.gammas, st.integers(1, 6), st.booleans())
+def test_the_plan_is_optimal_at_every_step(table, gamma, steps, clocked):
+    model, tables = with_clock(table, steps, 0) if clocked else (pe.Model(table), [table] * steps)
+    best = pe.solve(model, gamma=gamma, horizon=None if clocked else steps)
+    q, values = exact_q(tables, gamma)
+    assert_each_within(best, values)
+    assert_q(best, q)
+    assert pe.evaluate(model, best, gamma=gamma).values == approx(best.values, abs=1e-12)
+    for s, row in q[0].items():
+        assert all(row[a] > values[s] - 1e-12 for a in np.flatnonzero(best.optimal_actions[s]))
+        assert best.optimal_actions[s, best.policy[0][s]]
+
+
+@settings(max_examples=60)
+@given(oracle.tables(), oracle.gammas, st.integers(1, 6), st.booleans(), st.booleans())
+def test_any_policy_with_or_without_a_clock(table, gamma, steps, clocked, timed):
+    model, tables = pe.Model(table, start=0), [table] * steps
+    if clocked:
+        model, tables = with_clock(table, steps, 1)
+    rules = np.random.default_rng(0).random((steps, *model.available.shape)) * model.available
+    rules = rules / rules.sum(axis=2, keepdims=True)
+    policy = pe.TimedPolicy(rules) if timed else rules[0]
+    found = pe.evaluate(model, policy, gamma=gamma, horizon=steps)
+    q, values = exact_q(tables, gamma, rules if timed else [rules[0]] * steps)
+    assert_each_within(found, values)
+    assert_q(found, q)
+    outlook = pe.forecast(model, policy, gamma=gamma, horizon=steps)
+    assert abs(Fraction(outlook.mean) - values[0]) <= outlook.error_bound < 1e-10
+
+
+def test_a_clock_stops_at_its_time_limit():
+    model = pe.Model({0: {0: [(1.0, 0, 1.0, False)]}}, start=0)
+    model = model.replace(time_limit=3, clock=Clock([0], [[1.0], [10.0], [100.0]]))
+    totals = [pe.evaluate(model, [0], gamma=1, horizon=h).start_value for h in (None, 2, 50)]
+    assert totals == [111, 11, 111]
+    assert pe.evaluate(model, [0], gamma=1, horizon=2).time_limited_value == 111
+
+
+def test_a_penalty_that_is_never_paid_and_a_rare_prize_change_nothing():
+    table = {
+        0: {a: [(0.5, 0, r, False), (0.5, 0, r, True)] for a, r in enumerate((0.9, 1.0, -1e18))},
+        1: {0: [(1 / 292e6, 1, 292e6, True), (1 - 1 / 292e6, 1, 0.0, True)]},
+        2: {0: [(1.0, 2, 1e30, False)]},
+    }
+    best = pe.solve(table, gamma=1, horizon=80)
+    for result in (best, pe.evaluate(table, [1, 0, 0], gamma=1, horizon=80)):
+        assert result.values[:2] == approx([2, 1]) and result.error_bounds[:2].max() < 1e-12
+    assert best.optimal_actions[0].tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("gamma", [1e-3, 0.5, 0.9, 1])
+@pytest.mark.parametrize(("step", "goal"), [(-1.0, -1.0), (0.0, 1.0), (-0.01, 1.0)])
+def test_a_far_exit_is_reached_by_the_shortest_way(gamma, step, goal):
+    n = 450
+    table = {
+        s: {
+            0: [(1.0, max(s - 1, 0), step, False)],
+            1: [(1.0, s, step, False)],
+            2: [(1.0, s + 1, step, False) if s < n - 1 else (1.0, s, goal, True)],
+        }
+        for s in range(n)
+    }
+    model = pe.Model(table, start=0)
+    best = pe.solve(model, gamma=gamma, horizon=2 * n)
+    assert pe.forecast(model, best, gamma=1).length == n
+    if gamma < 1:
+        assert (best.optimal_actions == [False, False, True]).all()
+
+
+def test_true_ties_stay_ties():
+    table = {
+        0: {0: [(1.0, 0, 1.0, True)], 1: [(1.0, 1, 0.0, False)]},
+        1: {0: [(1.0, 1, 2.0, True)]},
+    }
+    assert pe.solve(table, gamma=0.5, horizon=5).optimal_actions[0].all()
+
+
+def test_a_very_long_horizon():
+    best = pe.solve(LAKE, gamma=1, horizon=400_000)
+    assert abs(best.start_value - 14 / 17) <= best.error_bound < 1e-8
+    uniform = pe.evaluate(LAKE, "uniform", gamma=1, horizon=10_000_000)
+    assert abs(uniform.start_value - 483 / 34649) <= uniform.error_bound < 1e-12
+
+
+@pytest.mark.parametrize("limit", [10**9, 2**63 - 1])
+def test_a_huge_time_limit(limit, monkeypatch):
+    env = gym.make(LAKE, max_episode_steps=limit)
+    best = pe.solve(env, gamma=1)
+    assert (best.time_limited_value, best.best_time_limited_value) == approx((14 / 17,) * 2)
+    assert f"0.823529 ({limit:,} steps)" in str(best)
+    assert pe.forecast(env, "uniform", gamma=1).mean == approx(483 / 34649)
+    monkeypatch.setattr(induction, "_PATIENCE", 1000)
+    stuck = pe.evaluate(gym.make(TAXI, max_episode_steps=limit), [0] * 500, gamma=1)
+    assert stuck.to_dict()["time_limited_value"] is None and "reward per step  -1" in str(stuck)
+
+
+def test_threads_give_the_same_bits(monkeypatch):
+    alone = pe.solve("FrozenLake8x8-v1", gamma=0.9, horizon=30)
+    monkeypatch.setattr(induction, "_THREADED_SIZE", 1)
+    spread = pe.solve("FrozenLake8x8-v1", gamma=0.9, horizon=30)
+    assert np.array_equal(alone.values, spread.values)
+    assert np.array_equal(alone.policy.actions, spread.policy.actions)
+
+
+def test_overflow_is_an_error():
+    table = {0: {0: [(1.0, 0, 1e308, False)]}}
+    for verb in (pe.solve, lambda *a, **k: pe.evaluate(*a, [0], **k)):
+        with pytest.raises(pe.ConvergenceError, match="too large"):
+            verb(table, gamma=1, horizon=5)
