@@ -32,10 +32,11 @@ def rounded_up(bound: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     """``1 step``, or ``2,000 steps``."""
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+    plural = f"{noun[:-1]}ies" if noun.endswith("cy") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
-def value_range(values: Floats, bounds: Floats | float = 0.0) -> str:
+def value_range(values: Floats, bounds: Floats | float = 0.0, noun: str = "state") -> str:
     """The least and greatest finite values, and how many states have none."""
     finite = np.flatnonzero(np.isfinite(values))
     parts = []
@@ -49,5 +50,5 @@ def value_range(values: Floats, bounds: Floats | float = 0.0) -> str:
         ("NaN (no limit)", np.isnan(values).sum()),
     ):
         if count:
-            parts.append(f"{name} in {counted(count, 'state')}")
+            parts.append(f"{name} in {counted(count, noun)}")
     return "; ".join(parts)

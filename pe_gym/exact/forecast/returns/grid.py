@@ -100,7 +100,8 @@ class _Grid:
     def step(self, origins: Ints, targets: Ints, chances: Floats, rewards: Floats) -> None:
         now = self._now
         made = (chances > 0) & (now.firsts < now.lasts)[origins]
-        origins, targets, chances, rewards = (a[made] for a in (origins, targets, chances, rewards))
+        origins, targets = origins[made], targets[made]
+        chances, rewards = chances[made], rewards[made]
         while True:
             bins = np.rint(rewards / self.spacing)
             lowest = (now.firsts[origins] + bins).min()
