@@ -44,7 +44,9 @@ def setting(**values):
 def rewards_along(model, actions):
     """What a deterministic model pays for these actions."""
     state, paid = int(model.start.argmax()), []
-    for action in actions:
-        [(_, state, reward, _)] = model.P[state][action]
-        paid.append(reward)
+    for step, action in enumerate(actions):
+        first, last = model.outcomes.offsets[state * model.n_actions + action :][:2]
+        assert last == first + 1
+        state = model.outcomes.successors[first]
+        paid.append(model.rewards_at(step)[first])
     return paid

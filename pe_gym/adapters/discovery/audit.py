@@ -1,7 +1,7 @@
 """Plays ordinary episodes, with nothing restored or shadowed, and holds the model to them."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Hashable
 from functools import partial
 from random import Random
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pe_gym.adapters.details import Kept
-from pe_gym.adapters.discovery.draws.chooser import Plan
-from pe_gym.adapters.discovery.draws.entropy import watching
-from pe_gym.adapters.discovery.search.graph import End
-from pe_gym.adapters.discovery.search.outputs import interpreted
+from pe_gym.adapters.discovery.draws.continuous import Continuous
+from pe_gym.adapters.discovery.draws.uncaptured import watching
+from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, TRUNCATED, Graph
+from pe_gym.adapters.discovery.search.observing import Observer, fingerprint
 from pe_gym.adapters.discovery.snapshots.sandbox import Sandbox
 from pe_gym.adapters.discovery.snapshots.slots import patched
 from pe_gym.model import Model, observation_key
@@ -21,10 +21,13 @@ from pe_gym.model import Model, observation_key
 class Audit:
     """While it plays, it also sees what the wrappers pass through unchanged."""
 
-    def __init__(self, sandbox: Sandbox, model: Model) -> None:
-        self._sandbox, self._model = sandbox, model
+    def __init__(self, sandbox: Sandbox, model: Model, graph: Graph, observer: Observer) -> None:
+        self._sandbox, self._model, self._graph, self._observer = sandbox, model, graph, observer
         self._rng = Random(0)
-        self._inner_steps: list[tuple[Any, Any, Any]] = []
+        self._starts = np.flatnonzero(model.required_start("an audit")).tolist()
+        timed = () if model.clock is None else model.clock.entries.tolist()
+        self._clock_columns = {entry: column for column, entry in enumerate(timed)}
+        self._inner_step: tuple[Hashable, ...] = ()
         self._same_actions: Counter[int] = Counter()
         self._same_observations = self._same_rewards = True
 
@@ -34,57 +37,80 @@ class Audit:
         actions = all(balance >= 0 for balance in self._same_actions.values())
         return Kept(actions, self._same_observations, self._same_rewards)
 
-    def passes(self, steps: int, longest: int | None, time_limit: int | None) -> bool:
-        """Plays ``steps`` in all. The env itself must truncate at ``time_limit``."""
+    def passes(self, steps: int, longest: int | None) -> bool:
+        """Plays ``steps`` in all, in episodes of at most ``longest``."""
+        longest = min(steps // 2, longest or steps)
         self._sandbox.rewind()
-        inner = self._sandbox.env.unwrapped
-        step = inner.step
-
-        def noting(action: Any) -> Any:
-            output = step(action)
-            self._inner_steps.append(observation_key((action, *output[:2])))  # type: ignore[arg-type]
-            return output
-
-        with watching(self._sandbox.generators), patched(inner, "step", noting):
-            longest = min(steps // 2, longest or steps)
+        with watching(self._sandbox.generators):
             while steps > 0:
-                length = self._episode(longest, time_limit)
+                inner = self._sandbox.env.unwrapped
+                with patched(inner, "step", partial(self._noting, inner.step)):
+                    length = self._episode(longest)
                 if length is None:
                     return False
                 steps -= length
+                if self._graph.carries_on:  # the model starts where the first episode does
+                    self._sandbox.rewind()
         return True
 
-    def _call(self, call: Callable[[], Any], *, is_reset: bool) -> tuple[Any, float, End]:
-        return interpreted(self._sandbox.chooser.run(call, Plan((), self._rng)), is_reset=is_reset)
-
-    def _episode(self, longest: int, time_limit: int | None) -> int | None:
+    def _episode(self, longest: int) -> int | None:
         """Its length, or None if the model rules it out."""
-        model = self._model
-        seen, *_ = self._call(self._sandbox.reset, is_reset=True)
-        starts = np.flatnonzero(model.required_start("an audit")).tolist()
-        possible = {state for state in starts if model.observations[state] == seen}
-        for time in range(1, longest + 1):
+        model, observer, run = self._model, self._observer, self._sandbox.chooser.run
+        seen, _, _ = observer.after_reset(run(self._sandbox.reset, (), self._rng))
+        possible = {state for state in self._starts if self._shows(state, seen)}
+        for time in range(longest):
             if not possible:
                 return None
-            index = self._rng.choice(np.flatnonzero(model.available[min(possible)]).tolist())
-            action = index + model.first_action
-            self._inner_steps.clear()
-            seen, paid, end = self._call(partial(self._sandbox.env.step, action), is_reset=False)
-            self._compare_with_inner(action, seen, paid)
+            action = self._rng.choice(np.flatnonzero(model.available[min(possible)]).tolist())
+            output = run(partial(self._step, action), (), self._rng)
+            seen, paid, end = observer.after_step(output)
             possible = {
                 to
                 for state in possible
-                for _, to, reward, done in model.outcomes_of(state, index)
-                if (model.observations[to], reward, done) == (seen, paid, end is End.TERMINATED)
+                for to in self._successors(state, action, time, float(paid), end is TERMINATED)
+                if self._shows(to, seen) or (end and observer.keys[seen] is None)
             }
-            if end is not End.TERMINATED and (end is End.TRUNCATED) != (time == time_limit):
+            if end is not TERMINATED and (end is TRUNCATED) != (time + 1 == self._graph.time_limit):
                 return None
-            if end is not End.GOES_ON:
+            if end is not GOES_ON:
                 break
-        return time if possible else None
+        return time + 1 if possible else None
 
-    def _compare_with_inner(self, action: int, seen: Any, paid: float) -> None:
-        inner_action, inner_seen, inner_paid = (self._inner_steps or [(None, None, None)])[-1]
-        self._same_actions[action] += 1 if inner_action == action else -1
-        self._same_observations &= inner_seen == seen
-        self._same_rewards &= inner_paid == paid
+    def _shows(self, state: int, seen: int) -> bool:
+        return bool(self._model.observations[state] == self._observer.keys[seen])
+
+    def _successors(self, state: int, action: int, time: int, paid: float, done: bool) -> list[int]:
+        """Where the model lets this step lead, if it pays and ends as the env's did."""
+        outcomes, clock = self._model.outcomes, self._model.clock
+        row = state * self._model.n_actions + action
+        first, last = outcomes.offsets[row : row + 2].tolist()
+        rewards = outcomes.rewards[first:last].tolist()
+        if clock is not None:
+            for entry in self._clock_columns.keys() & range(first, last):
+                rewards[entry - first] = clock.rewards[time, self._clock_columns[entry]]
+        ends = zip(rewards, outcomes.done[first:last].tolist(), strict=True)
+        successors = outcomes.successors[first:last].tolist()
+        return [to for to, end in zip(successors, ends, strict=True) if end == (paid, done)]
+
+    def _step(self, index: int) -> Any:
+        self._inner_step = ()
+        actions = self._model.interface.actions
+        output = self._sandbox.env.step(actions.native(index))
+        action, seen, paid = self._inner_step or (None, None, None)
+        self._same_actions[index] += 1 if action == actions.keys[index] else -1
+        self._same_observations &= seen == _comparable(output[0])
+        self._same_rewards &= paid == _comparable(output[1])
+        return output
+
+    def _noting(self, step: Any, action: Any) -> Any:
+        output = step(action)
+        self._inner_step = observation_key(action), *map(_comparable, output[:2])
+        return output
+
+
+def _comparable(value: Any) -> Hashable:
+    """Noise, which cannot be compared, is known by its identity. An image is by its bytes."""
+    if type(value) is Continuous:
+        return id(value)
+    is_image = type(value) is dict or (type(value) is np.ndarray and value.ndim > 1)
+    return (is_image and fingerprint(value)) or observation_key(value)

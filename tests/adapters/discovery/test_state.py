@@ -209,9 +209,8 @@ def pay_by_the_clock(env):
 @pytest.mark.parametrize("env", [Walk(pay_by_the_clock), TimeLimit(Walk(lambda e: -e.steps), 6)])
 def test_an_endless_counter_is_followed_to_the_time_limit(env):
     model = discover(env, max_states=200)
-    assert rewards_along(model, [0] * 7) == [-1, -2, -3, -4, -5, -6, 0]
-    assert model.time_limit == 6
-    assert "stops at step 6" in model.notes[0]
+    assert rewards_along(model, [0] * 6) == [-1, -2, -3, -4, -5, -6]
+    assert (model.time_limit, model.n_states) == (6, 4)
 
 
 def test_a_penalty_for_running_out_of_time_is_kept():
@@ -219,7 +218,7 @@ def test_a_penalty_for_running_out_of_time_is_kept():
         env.late = env.steps >= 4
         return -10 if env.late else -1
 
-    assert rewards_along(discover(Walk(after)), [0] * 6) == [-1, -1, -1, -10, 0, 0]
+    assert rewards_along(discover(Walk(after)), [0] * 4) == [-1, -1, -1, -10]
 
 
 def test_a_wrappers_penalty_for_truncation_is_paid_once():
@@ -322,7 +321,7 @@ def move_the_start(env):
         (Walk(lambda env: np.ones(2)), "vector of 2"),
         (Walk(lambda env: np.nan), "must be finite"),
         (Walk(lambda env: 1 / (env.cell - 2)), "observation 1, with action 1, it raised ZeroDiv"),
-        (Walk(action_space=gym.spaces.Box(0, 1)), "must be Discrete"),
+        (Walk(action_space=gym.spaces.Box(0, 1)), "finitely many"),
     ],
 )
 def test_what_is_no_finite_mdp_is_refused_with_its_cause(env, cause):

@@ -1,34 +1,33 @@
-"""Lists every way in which one call can fall, with its probability."""
+"""Lists every way in which the draws of one call can fall, with its probability."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain, cycle, islice
 from operator import getitem
 from random import Random
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
-from pe_gym.adapters.discovery.draws.chooser import Chooser, Diverged, LongPath, Path, Plan, Revisit
+from pe_gym.adapters.discovery.draws.chooser import (
+    CallSite,
+    Chooser,
+    Diverged,
+    LongPath,
+    Path,
+    Revisit,
+)
+from pe_gym.adapters.discovery.draws.counts import NEGLIGIBLE
 from pe_gym.arrays import EPSILON
 from pe_gym.errors import ModelError
 
-_Result = TypeVar("_Result", bound=Hashable)
+Play: TypeAlias = Callable[[Path, Random | None], Any]
+"""Makes the call with the arguments of ``Chooser.run``, and returns what came of it."""
+Leaf: TypeAlias = tuple[Path, float, Any]
+"""One way in which the draws fall: its path, its chance and what the call returned."""
 
-NEGLIGIBLE = 1e-20
-"""The chance below which the rest of an endless draw is dropped."""
-
-_SIZE_UP_AFTER = 1000
+_SIZE_UP_AFTER = 200
 _MOST_ROUNDS = 5000
 _DRAWS_IN_A_ROUND = 4
-
-
-class Branch(NamedTuple, Generic[_Result]):
-    path: Path
-    chance: float
-    """Of this path alone."""
-    result: _Result
-    gain: float = 1.0
-    """What retries multiply the chance by."""
 
 
 class _Retry(NamedTuple):
@@ -36,6 +35,11 @@ class _Retry(NamedTuple):
 
     draws: Path
     chance: float
+    site: CallSite
+
+
+_Retries: TypeAlias = dict[Path, list[_Retry]]
+"""By the path that leads into their loop."""
 
 
 class Brancher:
@@ -43,141 +47,160 @@ class Brancher:
 
     def __init__(self, chooser: Chooser) -> None:
         self._chooser = chooser
-        self._watch_loops = False
         self._rng = Random(0)
+        self._round_lengths: dict[CallSite, int | None] = {}
+        """The draws in one round of each loop that has always been seen to start afresh."""
         self.dropped = 0.0
 
-    def branches(self, play: Callable[[Plan], _Result]) -> list[Branch[_Result]]:
+    def leaves(self, play: Play, *, thorough: bool = True) -> list[Leaf]:
+        """Unless ``thorough``, a loop that is already known is checked by one long run."""
         try:
-            found, retries = self._walk(play, fold_retries=True)
+            found, retries = self._walk(play, fold_retries=True, thorough=thorough)
         except LongPath:
-            self._watch_loops = True
-            return self.branches(play)
+            self._chooser.watches_loops = True
+            return self.leaves(play)
+        if not retries:
+            return found
         # Entries of one length are the same loop, met after different draws.
         examples = {len(entry): entry for entry in retries}.values()
-        if not all(
-            self._forgets(play, entry, retries[entry], found, every_count=entry in examples)
-            for entry in retries
-        ):
-            found, retries = self._walk(play, fold_retries=False)
-        return _folded(found, retries) if retries else found
+        for entry, loop in retries.items():
+            known = not thorough and all(self._round_lengths.get(r.site) for r in loop)
+            trials = _trials(entry, loop, found, known, every_count=entry in examples)
+            if trials is None or not all(self._survives(play, entry, *trial) for trial in trials):
+                self._round_lengths.update(dict.fromkeys(retry.site for retry in loop))
+                if not thorough:
+                    return self.leaves(play)
+                return self._walk(play, fold_retries=False, thorough=True)[0]
+        for retry in chain.from_iterable(retries.values()):
+            if self._round_lengths.setdefault(retry.site, len(retry.draws)) != len(retry.draws):
+                self._round_lengths[retry.site] = None
+        return _folded(found, retries)
 
-    def follow(self, play: Callable[[Plan], _Result], path: Path) -> Branch[_Result] | None:
-        """The branch at ``path``, or None if the call no longer makes just those draws."""
+    def follow(self, play: Play, path: Path) -> Leaf | None:
+        """The leaf at ``path``, with no retries. None if the call no longer makes those draws."""
         try:
-            result = play(Plan(path, self._rng))
+            result = play(path, self._rng)
         except Diverged:
             return None
-        return Branch(path, self._chance(), result) if tuple(self._chooser.taken) == path else None
+        return (path, self._chance(), result) if tuple(self._chooser.taken) == path else None
 
     def _chance(self, first: int = 0) -> float:
         return math.prod(map(getitem, self._chooser.menus[first:], self._chooser.taken[first:]))
 
     def _walk(
-        self, play: Callable[[Plan], _Result], *, fold_retries: bool
-    ) -> tuple[list[Branch[_Result]], dict[Path, list[_Retry]]]:
+        self, play: Play, *, fold_retries: bool, thorough: bool
+    ) -> tuple[list[Leaf], _Retries]:
+        """Depth first. Each replay takes the first option of every draw that is new to it."""
         chooser, dropped, plays = self._chooser, 0.0, 0
-        found: list[Branch[_Result]] = []
-        retries: dict[Path, list[_Retry]] = defaultdict(list)
+        found: list[Leaf] = []
+        retries: _Retries = defaultdict(list)
         pending: list[Path] = [()]
         while pending:
             path, revisit = pending.pop(), None
             try:
-                result = play(Plan(path, None, self._watch_loops))
+                result = play(path, None)
             except Revisit as signal:
                 revisit = signal
-            taken, chance = tuple(chooser.taken), self._chance()
-            if len(taken) < len(path):
-                raise Diverged
-            for depth in range(len(path), len(taken)):
-                others = range(len(chooser.menus[depth]) - 1, 0, -1)
-                pending.extend((*taken[:depth], option) for option in others)
+            taken, menus = path, chooser.menus
+            if len(menus) != len(path):
+                taken = self._branch_after(path, pending)
+            chance = math.prod(map(getitem, menus, taken)) if menus else 1.0
             if revisit is None:
-                found.append(Branch(taken, chance, result))
+                found.append((taken, chance, result))
                 dropped += chance * chooser.dropped
-            elif fold_retries and (retry := self._as_retry(play, revisit)):
+            elif fold_retries and (retry := self._as_retry(play, revisit, thorough)):
                 retries[taken[: -len(retry.draws)]].append(retry)
             elif chance < NEGLIGIBLE:
                 dropped += chance
             else:
                 pending.extend((*taken, option) for option in range(revisit.options))
             plays += 1
-            chooser.check_count(plays + len(pending))
-            if plays == _SIZE_UP_AFTER:
-                chooser.check_count(min(self._estimate_size(play) for _ in range(20)) // 100)
-        if dropped > EPSILON:
-            raise ModelError("a loop of draws has too many long runs to list; give it a bound")
-        self.dropped = max(self.dropped, dropped)
+            if plays >= _SIZE_UP_AFTER:
+                self._check_size(play, plays, len(pending))
+        if dropped > self.dropped:
+            if dropped > EPSILON:
+                raise ModelError("a loop of draws has too many long runs to list; give it a bound")
+            self.dropped = dropped
         return found, retries
 
-    def _estimate_size(self, play: Callable[[Plan], _Result]) -> int:
-        """Knuth's estimate of a tree's leaves from one random path, to refuse early."""
-        play(Plan((), self._rng))
-        return math.prod(map(len, self._chooser.menus))
+    def _branch_after(self, path: Path, pending: list[Path]) -> Path:
+        """Queues the other options of the draws that came after ``path``."""
+        taken, menus = tuple(self._chooser.taken), self._chooser.menus
+        if len(taken) < len(path):
+            raise Diverged
+        for depth in range(len(path), len(taken)):
+            before = taken[:depth]
+            pending += [(*before, option) for option in range(len(menus[depth]) - 1, 0, -1)]
+        return taken
 
-    def _as_retry(self, play: Callable[[Plan], _Result], revisit: Revisit) -> _Retry | None:
+    def _check_size(self, play: Play, plays: int, waiting: int) -> None:
+        """Refuses early where Knuth's estimate of a tree's leaves is far too large."""
+        self._chooser.check_count(plays + waiting)
+        if plays == _SIZE_UP_AFTER and len(self._chooser.menus) > 1:
+            estimates = []
+            for _ in range(20):
+                play((), self._rng)
+                estimates.append(math.prod(map(len, self._chooser.menus)))
+            self._chooser.check_count(min(estimates) // 10)
+
+    def _as_retry(self, play: Play, revisit: Revisit, thorough: bool) -> _Retry | None:
+        taken, site = tuple(self._chooser.taken), revisit.site
+        length = None if thorough else self._round_lengths.get(site)
+        if length and len(taken) - length in revisit.earlier:
+            return _Retry(taken[-length:], self._chance(-length), site)
         # One round of a loop may draw more than once on one line, as for a row and a column.
-        taken, firsts = tuple(self._chooser.taken), revisit.earlier[::-1][:_DRAWS_IN_A_ROUND]
-        for retry in [_Retry(taken[first:], self._chance(first)) for first in firsts]:
+        firsts = revisit.earlier[::-1][:_DRAWS_IN_A_ROUND]
+        for retry in [_Retry(taken[first:], self._chance(first), site) for first in firsts]:
             if self._leads_back(play, taken[: -len(retry.draws)], retry.draws):
                 return retry
         return None
 
-    def _leads_back(self, play: Callable[[Plan], _Result], entry: Path, draws: Path) -> bool:
-        """A quick test of whether ``draws`` are a retry; ``_forgets`` is the thorough one."""
-        result = play(Plan(entry, self._rng))
-        sample = Branch(tuple(self._chooser.taken), 0.0, result)
-        return all(self._survives(play, sample, entry, draws * times) for times in (1, 7))
+    def _leads_back(self, play: Play, entry: Path, draws: Path) -> bool:
+        """A quick test of whether ``draws`` are a retry. ``_trials`` are the full one."""
+        result = play(entry, self._rng)
+        sample = (tuple(self._chooser.taken), 0.0, result)
+        return all(self._survives(play, entry, sample, draws * times) for times in (1, 7))
 
-    def _forgets(
-        self,
-        play: Callable[[Plan], _Result],
-        entry: Path,
-        retries: list[_Retry],
-        found: list[Branch[_Result]],
-        *,
-        every_count: bool,
-    ) -> bool:
-        """Whether every way out of a loop is the same after retries, however many are likely."""
-        exits = [branch for branch in found if branch.path[: len(entry)] == entry]
-        again = math.fsum(retry.chance for retry in retries)
-        if not exits or again**_MOST_ROUNDS > NEGLIGIBLE:
-            return False
-        rounds = math.ceil(math.log(NEGLIGIBLE) / math.log(again))
-        counts = range(2, rounds + 1) if every_count else (2, rounds)
-        draws = [retry.draws for retry in retries]
-        once = islice(zip(cycle(exits), cycle(draws)), max(len(exits), len(draws)))
-        runs = (chain.from_iterable(islice(cycle(draws), n)) for n in counts)
-        trials: Iterable[tuple[Branch[_Result], Iterable[int]]]
-        trials = chain(once, zip(cycle(exits), runs))
-        return all(self._survives(play, branch, entry, extra) for branch, extra in trials)
-
-    def _survives(
-        self,
-        play: Callable[[Plan], _Result],
-        branch: Branch[_Result],
-        entry: Path,
-        extra: Iterable[int],
-    ) -> bool:
-        """Whether ``branch`` ends the same way with ``extra`` draws put in after ``entry``."""
-        before = (*entry, *extra)
-        longer = self.follow(play, (*before, *branch.path[len(entry) :]))
-        if longer is None or longer.result != branch.result:
+    def _survives(self, play: Play, entry: Path, leaf: Leaf, extra: Iterable[int]) -> bool:
+        """Whether ``leaf`` ends the same way with ``extra`` draws put in after ``entry``."""
+        before, (path, _, result) = (*entry, *extra), leaf
+        longer = self.follow(play, (*before, *path[len(entry) :]))
+        if longer is None or longer[2] != result:
             return False
         menus = self._chooser.menus
         return menus[len(before)] == menus[len(entry)]
 
 
-def _folded(
-    found: list[Branch[_Result]], retries: dict[Path, list[_Retry]]
-) -> list[Branch[_Result]]:
+def _trials(
+    entry: Path, loop: list[_Retry], found: list[Leaf], known: bool, *, every_count: bool
+) -> Iterable[tuple[Leaf, Iterable[int]]] | None:
+    """Ways out of a loop, each with retries that must not change it. None if it is too long."""
+    exits = [leaf for leaf in found if leaf[0][: len(entry)] == entry]
+    again = math.fsum(retry.chance for retry in loop)
+    if not exits or again**_MOST_ROUNDS > NEGLIGIBLE:
+        return None
+    rounds = math.ceil(math.log(NEGLIGIBLE) / math.log(again))
+    draws = [retry.draws for retry in loop]
+
+    def run_of(count: int) -> Iterable[int]:
+        return chain.from_iterable(islice(cycle(draws), count))
+
+    if known:
+        return [(exits[-1], run_of(max(rounds, len(draws))))]
+    once = islice(zip(cycle(exits), cycle(draws)), max(len(exits), len(draws)))
+    counts = range(2, rounds + 1) if every_count else (2, rounds)
+    return chain(once, zip(cycle(exits), map(run_of, counts)))
+
+
+def _folded(found: list[Leaf], retries: _Retries) -> list[Leaf]:
     """A loop that retries with chance c leaves by each exit 1/(1 - c) times as often."""
     gains: dict[Path, float] = {}
+    depths = sorted(set(map(len, retries)))
 
     def gain(path: Path, first: int) -> float:
-        return math.prod(gains.get(path[:depth], 1.0) for depth in range(first, len(path)))
+        return math.prod([gains.get(path[:n], 1.0) for n in depths if first <= n < len(path)])
 
     for entry in sorted(retries, key=len, reverse=True):  # inner loops first
         again = (r.chance * gain(entry + r.draws, len(entry) + 1) for r in retries[entry])
         gains[entry] = 1 / (1 - math.fsum(again))
-    return [branch._replace(gain=gain(branch.path, 0)) for branch in found]
+    return [(path, chance * gain(path, 0), result) for path, chance, result in found]

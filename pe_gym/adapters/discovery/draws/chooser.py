@@ -1,28 +1,23 @@
-"""Decides every random draw of one call, so that the call can be replayed along any branch."""
+"""Decides every random draw of one call, so that the call can be replayed along any path."""
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from random import Random
 from threading import get_ident
 from types import FrameType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from pe_gym.errors import ModelError
 
 MAX_BRANCHES = 200_000
-"""Ways in which one call of ``reset()`` or ``step()`` can fall."""
+"""Ways in which the draws of one call of ``reset()`` or ``step()`` can fall."""
 
 _LONG_PATH = 24
 
 Path = tuple[int, ...]
-
-
-class Plan(NamedTuple):
-    """Follow ``path``. After it, draw from ``rng``, or without one take each first option."""
-
-    path: Path = ()
-    rng: Random | None = None
-    watch_loops: bool = False
+"""The option that each draw takes, in turn."""
+CallSite = tuple[int, ...]
 
 
 class Abandoned(BaseException):
@@ -40,8 +35,12 @@ class Diverged(Abandoned):
 class Revisit(Abandoned):
     """The line that made the draws numbered ``earlier`` is drawing again, among ``options``."""
 
-    def __init__(self, earlier: list[int], options: int) -> None:
-        self.earlier, self.options = earlier, options
+    def __init__(self, site: CallSite, earlier: list[int], options: int) -> None:
+        self.site, self.earlier, self.options = site, earlier, options
+
+
+class TooManyPaths(ModelError):
+    """The draws of one call cannot all be listed."""
 
 
 class Chooser:
@@ -51,8 +50,12 @@ class Chooser:
         self.taken: list[int] = []
         self.menus: list[Sequence[float]] = []
         self.dropped = 0.0
-        self._plan = Plan()
-        self._sites: dict[Hashable, list[int]] = {}
+        self.most_paths = MAX_BRANCHES
+        self.watches_loops = False
+        """Whether a line that draws for a second time raises ``Revisit``."""
+        self._path: Path = ()
+        self._rng: Random | None = None
+        self._sites: dict[CallSite, list[int]] = {}
         self._thread: int | None = None
         self._fault: BaseException | None = None
 
@@ -61,9 +64,13 @@ class Chooser:
         """Whether the caller is the env, and not another thread or the progress display."""
         return self._thread == get_ident()
 
-    def run(self, call: Callable[[], Any], plan: Plan) -> Any:
-        self.taken, self.menus, self.dropped, self._sites = [], [], 0.0, {}
-        self._plan, self._fault, self._thread = plan, None, get_ident()
+    def run(self, call: Callable[[], Any], path: Path = (), rng: Random | None = None) -> Any:
+        """Draws follow ``path``. After it they come from ``rng``, or take each first option."""
+        self.taken, self.menus, self.dropped = [], [], 0.0
+        self._path, self._rng, self._fault = path, rng, None
+        if self._sites:
+            self._sites = {}
+        self._thread = get_ident()
         try:
             result = call()
         except Exception:
@@ -83,50 +90,62 @@ class Chooser:
         self.stop(ModelError(reason))
 
     def check_count(self, count: float) -> None:
-        if count > MAX_BRANCHES:
-            self.refuse(
-                f"the draws of one call can fall in more than {MAX_BRANCHES:,} ways, too many to "
-                "list; draw less at a time, or write the table and pass Model(P, start=...)"
+        if count > self.most_paths:
+            self.stop(
+                TooManyPaths(
+                    f"the draws of one call can fall in more than {self.most_paths:,} ways, too "
+                    "many to list; draw less at a time, or write the table and pass "
+                    "Model(P, start=...)"
+                )
             )
 
     def below(self, count: int) -> int:
         """One of ``range(count)``, all equally likely."""
-        if count < 1:
+        if not 0 < count <= self.most_paths:
+            self.check_count(count)
             raise ValueError("a draw from an empty range")
-        self.check_count(count)
-        return self.choose([1 / count] * count)
+        return self.choose(_equal_chances(count))
 
     def choose(self, chances: Sequence[float]) -> int:
         """An index into ``chances``, which are positive and total 1."""
-        if len(chances) == 1:
+        options, depth, path = len(chances), len(self.taken), self._path
+        if options == 1:
             return 0
-        path, rng, watch_loops = self._plan
-        depth = len(self.taken)
-        self.check_count(depth)
-        if watch_loops:
-            earlier = self._sites.setdefault(_call_site(), [])
+        if self.watches_loops and self._rng is None:
+            site = call_site(sys._getframe(1))
+            earlier = self._sites.setdefault(site, [])
             if earlier and depth >= len(path):
-                self.stop(Revisit(earlier, len(chances)))
+                self.stop(Revisit(site, earlier, options))
             earlier.append(depth)
         if depth < len(path):
             option = path[depth]
-            if option >= len(chances):
+            if option >= options:
                 self.stop(Diverged())
-        elif rng is not None:
-            [option] = rng.choices(range(len(chances)), chances)
-        elif depth >= _LONG_PATH and not watch_loops:
-            self.stop(LongPath())
+        elif self._rng is not None:
+            self.check_count(depth)
+            [option] = self._rng.choices(range(options), chances)
         else:
             option = 0
+            if depth >= _LONG_PATH and not self.watches_loops:
+                self.stop(LongPath())
         self.taken.append(option)
         self.menus.append(chances)
         return option
 
 
-def _call_site() -> Hashable:
-    frame: FrameType | None = sys._getframe(2)
-    places = []
-    while frame is not None and frame.f_code is not Chooser.run.__code__:
-        places.append((id(frame.f_code), frame.f_lasti))
+ENTRY = Chooser.run.__code__
+"""Frames below this one are the env's."""
+
+
+def call_site(frame: FrameType | None) -> CallSite:
+    """Tells apart the instructions of the env, and the chains of calls that lead to them."""
+    places: CallSite = ()
+    while frame is not None and (code := frame.f_code) is not ENTRY:
+        places += id(code), frame.f_lasti
         frame = frame.f_back
-    return tuple(places)
+    return places
+
+
+@lru_cache(64)
+def _equal_chances(count: int) -> list[float]:
+    return [1 / count] * count

@@ -1,26 +1,40 @@
 """Searches outward from the resets, until every state that an episode can reach is listed."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
 from gymnasium import spaces
 
+from pe_gym.adapters.discovery import minigrid
 from pe_gym.adapters.discovery.draws.branches import Brancher
-from pe_gym.adapters.discovery.draws.chooser import Plan
-from pe_gym.adapters.discovery.search.graph import End, Graph
-from pe_gym.adapters.discovery.search.masks import Masks
-from pe_gym.adapters.discovery.search.replay import Replayer, naming
+from pe_gym.adapters.discovery.draws.chooser import MAX_BRANCHES, TooManyPaths
+from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, TRUNCATED, Graph, NodeRows
+from pe_gym.adapters.discovery.search.masks import LegalActions
+from pe_gym.adapters.discovery.search.replay import RESET, Replayer
 from pe_gym.adapters.discovery.search.rows import RowReader
-from pe_gym.adapters.discovery.search.starts import StartReader
-from pe_gym.adapters.discovery.snapshots.roles import Role, Roles
+from pe_gym.adapters.discovery.search.sizing import dive
+from pe_gym.adapters.discovery.search.starts import (
+    ONE_LAYOUT,
+    Start,
+    StartReader,
+    memory_across_episodes,
+    resetting,
+)
+from pe_gym.adapters.discovery.snapshots.explicit import Incomplete
 from pe_gym.adapters.wrappers import tightest
 from pe_gym.errors import ModelError
+from pe_gym.model.numbering import Numbering
 from pe_gym.progress import Progress
 
 _WARM_UP_STEPS = 16
-_CONFIRMED_AT_ONCE = 10  # so that stray randomness is refused early
+_ONE_AT_A_TIME = 10  # states that are checked at once, so that stray randomness is refused early
+_BATCH = 256  # states
+_THOROUGH_OUTCOMES = 2000  # that are checked in every way; after them, a sample of the states is
+_SAMPLE = 64  # one state in so many
+_FIRST_DIVE = 30_000  # replays
+_MOST_STARTS = 64
 _PATIENCE = 10_000  # replays past a time limit, in the hope that the states run out
 _DEPTH = 2000  # steps after which a search that seems unbounded gives up
 _STATES_PER_STEP = 50  # so that a larger max_states goes deeper
@@ -29,139 +43,274 @@ _STATES_PER_OBSERVATION = 100
 
 @dataclass(frozen=True)
 class Request:
-    actions: Callable[[Hashable], Sequence[int]]
-    """Those on offer at an observation."""
+    actions: Numbering
+    observation_space: spaces.Space[Any] | None
     time_limit: int | None
     """Of the wrappers that are not replayed."""
     max_states: int
-    observation_space: spaces.Space[Any] | None
-    masks: Masks | None = None
+    offered: Callable[[Hashable], Sequence[int]] | None = None
+    """The indices of the actions to try at an observation."""
+    obeys_masks: bool = False
 
 
 class Search:
     """Breadth first, under one assignment of roles."""
 
-    def __init__(self, replayer: Replayer, brancher: Brancher, roles: Roles, request: Request):
-        self._replayer, self._brancher, self._roles = replayer, brancher, roles
-        self._request = request
-        self._reader = RowReader(replayer, brancher, roles)
+    def __init__(self, replayer: Replayer, request: Request, progress: Progress) -> None:
+        self._replayer, self._request, self._progress = replayer, request, progress
+        self._brancher = Brancher(replayer.sandbox.chooser)
+        self._reader = RowReader(replayer, self._brancher, request.time_limit)
+        self._legal = LegalActions() if request.obeys_masks else None
         self._graph = Graph()
         self._queue: list[int] = []
-        self._depths = self._graph.depths
+        self._done = 0
+        self._to_confirm: list[int] = []
+        self._terminates = False
         self._graded = True  # whether each state occurs at one step only
         self._plays_within_limit = 0
+        self._next_dive = _FIRST_DIVE
         self._deepest = max(_DEPTH, request.max_states // _STATES_PER_STEP)
 
-    def run(self, progress: Progress) -> Graph:
-        graph = self._graph
-        self._warm_up()
-        resets = StartReader(self._replayer, self._brancher, self._roles)
-        self._take_starts(resets)
-        for done, node in enumerate(self._queue):
-            progress.update(done, f"{done:,} of the {len(self._queue):,} states found so far")
-            if self._is_endless(node):
-                break
-            self._expand(node)
-            if done < _CONFIRMED_AT_ONCE:
-                self._reader.confirm(node, graph.rows[node])
-            self._take_starts(resets)
+    def run(self) -> Graph:
+        graph, replayer = self._graph, self._replayer
+        with replayer.guarded():
+            resets = self._first_reset()
+        footprint = self._footprint(resets.first)
+        if minigrid.is_minigrid(replayer.sandbox.env):
+            self._check_layouts(resets.first)
+        self._add_start(resets.first)
+        # A reset could hide what set_state leaves undone, so there the resets wait.
+        self._explore(None if replayer.sandbox.explicit else resets)
+        if self._footprint(resets.first) != footprint:
+            raise Incomplete
+        if not self._terminates and not self._stays_within(resets):
+            resets.begin_again()
+            self._terminates = True
+        if self._terminates:
+            self._explore(resets)
         self._settle_time_limit()
-        for done, (node, rows) in enumerate(graph.rows.items()):
-            progress.update(done, f"checking {done:,} of {len(graph.rows):,} states")
-            self._reader.confirm(node, rows)
+        self._confirm()
+        if self._reader.draws_in_steps and minigrid.reseeders(replayer.sandbox.env):
+            raise ModelError(
+                "ReseedWrapper makes the draws in step() repeat in every episode, so they have no "
+                "probabilities; remove it and pass reset_seed=, which fixes only the layout"
+            )
+        graph.views = [key[:2] for key in replayer.keys]
         graph.dropped = self._brancher.dropped
         return graph
 
-    def _actions_at(self, node: int) -> Sequence[int]:
-        return self._request.actions(self._replayer.nodes[node].observation)
+    def _first_reset(self) -> StartReader:
+        chooser, env = self._replayer.sandbox.chooser, self._replayer.sandbox.env
+        self._warm_up()
+        if not minigrid.is_minigrid(env):
+            return StartReader(self._replayer, self._brancher)
+        chooser.most_paths = minigrid.MOST_RESET_PATHS
+        try:
+            return StartReader(self._replayer, self._brancher)
+        except TooManyPaths:
+            raise ModelError(f"it has too many layouts to read them all; {ONE_LAYOUT}") from None
+        finally:
+            chooser.most_paths = MAX_BRANCHES
 
     def _warm_up(self) -> None:
         """A few steps revise most roles, before there is much work to throw away."""
-        replayer, plan = self._replayer, Plan((), Random(0))
-        with replayer.calling("reset()"):
-            node, _, end = replayer.play(replayer.before_reset, None, 0, False, plan)
+        replayer, rng = self._replayer, Random(0)
+        with resetting(replayer):
+            node, _, end = replayer.play(
+                replayer.origin(replayer.before_reset, 0, ()), RESET, (), rng
+            )
         for turn in range(_WARM_UP_STEPS):
-            if end is not End.GOES_ON or turn == self._request.time_limit:
+            if end is not GOES_ON or turn == self._request.time_limit:
                 break
             actions = self._actions_at(node)
             action = actions[turn // 2 % len(actions)]
-            with replayer.calling("step()", node), naming(f"with action {action}"):
-                node, _, end = replayer.play(replayer.first[node], action, 0, True, plan)
+            try:
+                node, _, end = replayer.play(replayer.origin(replayer.first[node]), action, (), rng)
+            except ModelError as error:
+                raise replayer.located(error, node, action) from error.__cause__
 
-    def _take_starts(self, resets: StartReader) -> None:
-        resets.reset_from_new_states()
-        for start in resets.starts[len(self._graph.starts) :]:
-            self._graph.starts.append(start)
+    def _explore(self, resets: StartReader | None) -> None:
+        """Resets from later states are tried only once some episode is known to end."""
+        while True:
+            with self._replayer.guarded():
+                self._expand_batch()
+                if resets is not None and self._terminates:
+                    for _, start in resets.after_new_nodes():
+                        self._add_start(start)
+            done, found = self._done, len(self._queue)
+            if done <= _ONE_AT_A_TIME:
+                self._confirm(keep=True)
+            self._progress.update(done, f"{done:,} of the {found:,} states found so far")
+            if self._graph.cut_at is not None or done == found or self._is_endless():
+                return
+
+    def _expand_batch(self) -> None:
+        queue, depths, most = self._queue, self._graph.depths, self._request.max_states
+        stop = self._done + (1 if self._done < _ONE_AT_A_TIME else _BATCH)
+        while self._done < min(stop, len(queue)) and len(queue) <= most:
+            node = queue[self._done]
+            self._done += 1
+            rows, depth = self._rows_of(node), depths[node] + 1
+            for target, end in zip(rows.targets, rows.ends, strict=True):
+                if end is TERMINATED:
+                    self._terminates = True
+                elif end is GOES_ON and depths.get(target) != depth:
+                    self._reach(target, depth)
+
+    def _rows_of(self, node: int) -> NodeRows:
+        known = self._graph.rows
+        if node not in known:
+            spot_check = len(known) % _SAMPLE == 0
+            thorough = spot_check or self._reader.outcomes_read < _THOROUGH_OUTCOMES
+            known[node] = self._reader.read(node, self._actions_at(node), thorough, spot_check)
+            if thorough or self._replayer.roles.on_trust:
+                self._to_confirm.append(node)
+        return known[node]
+
+    def _actions_at(self, node: int) -> Sequence[int]:
+        if self._legal is None and self._request.offered is None:
+            return range(len(self._request.actions))
+        seen, mask = self._replayer.keys[node][:2]
+        observation = self._replayer.observer.keys[seen]
+        if self._legal is not None:
+            return self._legal.at(observation, mask)
+        assert self._request.offered is not None
+        return self._request.offered(observation)
+
+    def _add_start(self, start: Start) -> None:
+        starts = self._graph.starts
+        if start not in starts:
+            starts.append(start)
+            if len(starts) > _MOST_STARTS:
+                raise memory_across_episodes(self._replayer, starts)
             for node in start:
                 self._reach(node, 0)
 
     def _reach(self, node: int, depth: int) -> None:
-        if node not in self._depths:
-            self._depths[node] = depth
+        if node in self._graph.depths:
+            self._graded &= self._graph.depths[node] == depth
+        else:
+            self._graph.depths[node] = depth
             self._queue.append(node)
-        self._graded &= self._depths[node] == depth
 
-    def _expand(self, node: int) -> None:
-        self._graph.rows[node] = self._reader.read(node, self._actions_at(node))
-        for row in self._graph.rows[node].values():
-            for arrival in row:
-                if arrival.end is End.GOES_ON:
-                    self._reach(arrival.node, self._depths[node] + 1)
+    def _stays_within(self, resets: StartReader) -> bool:
+        """Whether every later reset leaves a task that never ends among the states found.
 
-    def _is_endless(self, node: int) -> bool:
+        Under a time limit there are later episodes, so each must start where the last stopped.
+        """
+        keys, graph = self._replayer.keys, self._graph
+        is_limited = tightest(self._request.time_limit, self._reader.clocks.limit) is not None
+        usual = {keys[node][:-1] for node in resets.first}
+        found = {keys[node][:-1] for node in graph.rows}
+        carries_on = False
+        with self._replayer.guarded():
+            for node, start in resets.after_new_nodes():
+                later = {keys[other][:-1] for other in start}
+                in_place = {key[0] for key in later} == {keys[node][0]}
+                if node in graph.rows and not (later <= found and (in_place or not is_limited)):
+                    return False
+                carries_on |= later != usual or start.keys() == resets.first.keys()
+        graph.carries_on = carries_on
+        return True
+
+    def _confirm(self, *, keep: bool = False) -> None:
+        """With ``keep``, checks only the newest node, which is checked again at the end."""
+        nodes = self._to_confirm[-1:] if keep else self._to_confirm
+        for done in range(0, len(nodes), _BATCH):
+            self._progress.update(done, f"checking {done:,} of {len(nodes):,} states")
+            with self._replayer.guarded():
+                for node in filter(self._graph.rows.__contains__, nodes[done : done + _BATCH]):
+                    self._reader.confirm(node, self._graph.rows[node])
+
+    def _footprint(self, start: Start) -> Hashable:
+        explicit = self._replayer.sandbox.explicit
+        if explicit is None:
+            return None
+        self._replayer.visit(min(start))
+        return explicit.footprint()
+
+    def _check_layouts(self, start: Start) -> None:
+        """Reads one layout first, to refuse early if all of them would have too many states."""
+        snapshots, most = self._replayer.first, self._request.max_states
+        others = {snapshots[node][1].number for node in start}
+        queue, found = [min(start)], {min(start)}
+        with self._replayer.guarded():
+            for node in queue:
+                others.discard(snapshots[node][1].number)
+                if not others:
+                    return
+                if len(found) * (len(others) + 1) > most:
+                    raise ModelError(
+                        f"its {len(others) + 1:,} layouts would have more than max_states = "
+                        f"{most:,} states; {ONE_LAYOUT}"
+                    )
+                rows = self._rows_of(node)
+                onward = (to for to, end in zip(rows.targets, rows.ends, strict=True) if not end)
+                new = [target for target in dict.fromkeys(onward) if target not in found]
+                found.update(new)
+                queue += new
+
+    def _is_endless(self) -> bool:
         """Whether to stop at the time limit. Raises if there are too many states even so."""
-        found, most = len(self._queue), self._request.max_states
-        limit = tightest(self._request.time_limit, self._reader.clock_limit)
-        if limit and self._graded and self._depths[node] >= limit:
-            self._plays_within_limit = self._plays_within_limit or self._replayer.plays
-            tired = self._replayer.plays > self._plays_within_limit + _PATIENCE
+        replayer, queue, most = self._replayer, self._queue, self._request.max_states
+        depth = self._graph.depths[queue[self._done]]
+        limit = tightest(self._request.time_limit, self._reader.clocks.limit)
+        is_bounded = limit is not None and self._graded
+        if limit is not None and is_bounded and depth >= limit:
+            self._plays_within_limit = self._plays_within_limit or replayer.plays
+            tired = replayer.plays > self._plays_within_limit + _PATIENCE
             # Numbered observations run out in the end, unless they hide a count.
             space = self._request.observation_space
-            numbered = isinstance(space, spaces.Discrete) and found <= 2 * space.n
-            if found > most or (tired and not numbered):
+            numbered = isinstance(space, spaces.Discrete) and len(queue) <= 2 * space.n
+            if len(queue) > most or (tired and not numbered):
                 self._graph.cut_at = limit
                 return True
-        if found > most:
-            raise self._too_many(f"it has more than max_states = {most:,} states")
-        if self._depths[node] > self._deepest and not (limit and self._graded):
+        found: Collection[int] = queue
+        if len(queue) <= most and replayer.plays > self._next_dive and not is_bounded:
+            with replayer.guarded():
+                found = dive(replayer, queue, self._actions_at, most)
+            self._next_dive = 4 * replayer.plays
+        if len(found) > most:
+            raise self._too_many(f"it has more than max_states = {most:,} states", found)
+        if depth > self._deepest and not is_bounded:
             if self._seems_unbounded():
-                raise self._too_many(f"it still reaches new states after {self._deepest:,} steps")
+                finding = f"it still reaches new states after {self._deepest:,} steps"
+                raise self._too_many(finding, queue)
             self._deepest *= 2
+        self._reader.check_work(len(self._request.actions), len(queue))
         return False
 
     def _seems_unbounded(self) -> bool:
         """A long road that shows where it is has an end, and so has a count that is compared."""
-        seen = {self._replayer.nodes[node].observation for node in self._queue}
+        seen = {self._replayer.keys[node][0] for node in self._queue}
         hidden = len(self._queue) > _STATES_PER_OBSERVATION * len(seen)
         space = self._request.observation_space
         unbounded = isinstance(space, spaces.Box) and not space.is_bounded()
-        return (hidden or unbounded) and not self._roles.having(Role.COUNTER)
+        return (hidden or unbounded) and not self._replayer.memory.counters
 
-    def _too_many(self, finding: str) -> ModelError:
-        variety = self._replayer.variety(self._queue)
+    def _too_many(self, finding: str, nodes: Collection[int]) -> ModelError:
+        variety = self._replayer.variety(nodes)
         widest = max(variety, key=lambda label: len(variety[label]), default=None)
         cause = f" ({widest} takes {len(variety[widest]):,} values)" if widest else ""
+        layouts = f". Or {ONE_LAYOUT}" if len(self._graph.starts[0]) > 1 else ""
         return ModelError(
-            f"{finding}{cause}; call discover() with a larger max_states, or with state= naming "
-            "the attributes that matter"
+            f"{finding}{cause}; cap what grows without end, or call discover() with a larger "
+            f"max_states, or with state= naming the attributes that matter{layouts}"
         )
 
     def _settle_time_limit(self) -> None:
         """Truncation that no clock accounts for must still come at one step for all."""
-        graph, depths = self._graph, self._depths
+        graph, depths = self._graph, self._graph.depths
         if graph.cut_at is not None:
             graph.rows = {n: rows for n, rows in graph.rows.items() if depths[n] < graph.cut_at}
-        steps: dict[End, set[int]] = {end: set() for end in End}
-        for node, rows in graph.rows.items():
-            for row in rows.values():
-                for arrival in row:
-                    steps[arrival.end].add(depths[node] + 1)
-        own = min(steps[End.TRUNCATED], default=None)
+        truncating = (depths[n] + 1 for n, rows in graph.rows.items() if TRUNCATED in rows.ends)
+        own = min(truncating, default=None)
         if own is not None:
-            if not self._graded or max(steps[End.GOES_ON], default=0) >= own:
+            going = (depths[n] + 1 for n, rows in graph.rows.items() if GOES_ON in rows.ends)
+            if not self._graded or max(going, default=0) >= own:
                 raise ModelError(
                     "it truncates episodes at no fixed step, and a model holds only a time limit; "
                     "report an ending that depends on the state as terminated"
                 )
             graph.cut_at = own
-        graph.time_limit = tightest(own, self._reader.clock_limit)
+        graph.time_limit = tightest(own, self._reader.clocks.limit)

@@ -4,40 +4,65 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import NamedTuple, TypeAlias, TypeVar
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from pe_gym.arrays import Floats
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 
-class End(Enum):
-    GOES_ON = auto()
-    TERMINATED = auto()
-    TRUNCATED = auto()
+class End(IntEnum):
+    GOES_ON = 0
+    TERMINATED = 1
+    TRUNCATED = 2
 
 
-class Arrival(NamedTuple):
-    node: int
-    reward: float
-    end: End
+GOES_ON, TERMINATED, TRUNCATED = End
 
 
-Row: TypeAlias = dict[Arrival, float]
+@dataclass(frozen=True, eq=False)
+class TimedReward:
+    """A reward that depends on the step. Those with equal values are one object."""
+
+    by_step: Floats
+    variance: float
+
+
+Arrival: TypeAlias = tuple[int, Any, End]
+"""Where a call led, what it paid, and whether it ended the episode.
+
+The place is a node. After termination only the observation matters, so it is ``~observation``.
+"""
+
+
+class NodeRows(NamedTuple):
+    """The outcomes of all actions in one node, as columns."""
+
+    actions: tuple[int, ...]
+    chances: tuple[float, ...]
+    targets: tuple[int, ...]
+    rewards: tuple[Any, ...]
+    ends: tuple[End, ...]
 
 
 @dataclass
 class Graph:
     """A node that is reached but has no rows is where the time ran out."""
 
-    rows: dict[int, dict[int, Row]] = field(default_factory=dict)
+    rows: dict[int, NodeRows] = field(default_factory=dict)
     depths: dict[int, int] = field(default_factory=dict)
     """The first step at which each node can occur."""
     starts: list[dict[int, float]] = field(default_factory=list)
     """After a first reset, then any others that earlier episodes can cause."""
+    views: list[tuple[int, tuple[bool, ...] | None]] = field(default_factory=list)
+    """What the player has in each node: the number of its observation, and its action mask."""
     time_limit: int | None = None
     """The step at which the replayed layers truncate."""
     cut_at: int | None = None
     """The step after which nothing is modelled, because the state itself counts the steps."""
+    carries_on: bool = False
+    """Whether no episode ends, and a later reset may leave the env in another of its states."""
     dropped: float = 0.0
 
 

@@ -55,24 +55,18 @@ class NoMask(Abandoned):
     """The env gives no mask over its actions."""
 
 
-class Masks:
+class LegalActions:
     """The actions to try, for an env whose ``step()`` raises on the others."""
 
-    def __init__(self, env: Env, actions: range) -> None:
-        self._reader, self._actions = MaskReader(env), actions
-        self._legal: dict[Hashable, list[int]] = {}
+    def __init__(self) -> None:
+        self._masks: dict[Hashable, tuple[bool, ...]] = {}
 
-    def note(self, observation: Hashable, info: Any) -> None:
-        """Called while the env is in the state that showed ``observation``."""
-        mask = self._reader.read(info)
+    def at(self, observation: Hashable, mask: tuple[bool, ...] | None) -> list[int]:
         if mask is None or not any(mask):
             raise NoMask
-        legal = [action for action, allowed in zip(self._actions, mask, strict=True) if allowed]
-        if self._legal.setdefault(observation, legal) != legal:
+        if self._masks.setdefault(observation, mask) != mask:
             raise ModelError(
                 f"its action mask at observation {observation!r} depends on hidden state, which "
                 "a policy cannot see; put the mask in the observation"
             )
-
-    def legal_at(self, observation: Hashable) -> list[int]:
-        return self._legal[observation]
+        return [action for action, allowed in enumerate(mask) if allowed]

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 
-from pe_gym.adapters.discovery.search.graph import End, Graph, summed
+from pe_gym.adapters.discovery.search.graph import Graph, summed
 
 
 def comparable(chances: Iterable[tuple[Hashable, float]]) -> Hashable:
@@ -13,32 +13,35 @@ def comparable(chances: Iterable[tuple[Hashable, float]]) -> Hashable:
     return frozenset((key, math.ldexp(round(m * 2**48), e - 48)) for key, m, e in parts)
 
 
-def merged_blocks(graph: Graph, observations: Sequence[Hashable]) -> list[int]:
-    """A block number for each node. Blocks start as observations, and split until they agree."""
+def merged_blocks(graph: Graph) -> list[int]:
+    """A block number for each node. Blocks start as what is seen, and split until they agree.
+
+    A negative index, as in the target of a terminated outcome, gives itself.
+    """
     numbers: dict[Hashable, int] = {}
     blocks = [
-        numbers.setdefault((seen, node in graph.rows), len(numbers))
-        for node, seen in enumerate(observations)
+        numbers.setdefault((view, node in graph.rows), len(numbers))
+        for node, view in enumerate(graph.views)
     ]
     sizes = Counter(blocks)
-    predecessors = defaultdict(set)
-    for node, rows in graph.rows.items():
-        for row in rows.values():
-            for arrival in row:
-                predecessors[arrival.node].add(node)
+    blocks += range(-1 - max(seen for seen, _ in graph.views), 0)
+    doubtful = {node for node in graph.rows if sizes[blocks[node]] > 1}
+    predecessors = defaultdict(list)
+    for node in doubtful:
+        for target in set(graph.rows[node].targets):
+            predecessors[target].append(node)
 
     def behaviour(node: int) -> Hashable:
-        return tuple(
-            comparable(
-                (((observations[to],) if end is End.TERMINATED else blocks[to], reward), chance)
-                for (to, reward, end), chance in row.items()
-            )
-            for row in graph.rows[node].values()
-        )
+        actions, chances, targets, rewards, _ = graph.rows[node]
+        outcomes = tuple(zip(actions, map(blocks.__getitem__, targets), rewards, strict=True))
+        if len(set(actions)) == len(actions):
+            return outcomes
+        distinct = tuple(dict.fromkeys(outcomes))
+        is_certain = len(distinct) == len(set(actions))
+        return distinct if is_certain else comparable(zip(outcomes, chances, strict=True))
 
     # Only a node whose successor has moved can have changed, so long chains cost no more.
     agreed: dict[int, Hashable] = {}
-    doubtful = set(graph.rows)
     while doubtful:
         groups: dict[int, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
         for node in sorted(doubtful):
@@ -55,5 +58,5 @@ def merged_blocks(graph: Graph, observations: Sequence[Hashable]) -> list[int]:
                     sizes[block] -= len(nodes)
                     for node in nodes:
                         blocks[node] = new
-                        doubtful |= predecessors[node]
+                        doubtful.update(predecessors[node])
     return blocks

@@ -1,217 +1,273 @@
-"""Runs one ``reset()`` or ``step()`` from a saved state, and checks each role against it."""
+"""Runs one ``reset()`` or ``step()`` from a saved state, and numbers the states that result."""
 
-import math
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import methodcaller
+from random import Random
 from typing import Any, NamedTuple
 
-from pe_gym.adapters.discovery.draws.chooser import Abandoned, Diverged, Plan
-from pe_gym.adapters.discovery.draws.entropy import watching
-from pe_gym.adapters.discovery.search.graph import Arrival, End
-from pe_gym.adapters.discovery.search.masks import Masks
-from pe_gym.adapters.discovery.search.outputs import interpreted
+from pe_gym.adapters.discovery.draws.chooser import Abandoned, Diverged, Path
+from pe_gym.adapters.discovery.draws.uncaptured import watching
+from pe_gym.adapters.discovery.search.checks import RoleChecker
+from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, Arrival, End
+from pe_gym.adapters.discovery.search.masks import MaskReader
+from pe_gym.adapters.discovery.search.observing import Observer
+from pe_gym.adapters.discovery.snapshots.containers import MISSING
 from pe_gym.adapters.discovery.snapshots.guards import NotConstant
-from pe_gym.adapters.discovery.snapshots.memory import Key, Memory, Snapshot
-from pe_gym.adapters.discovery.snapshots.roles import Role, Roles
+from pe_gym.adapters.discovery.snapshots.memory import Memory, Snapshot
+from pe_gym.adapters.discovery.snapshots.roles import Revised, Role, Roles
 from pe_gym.adapters.discovery.snapshots.sandbox import Sandbox
-from pe_gym.adapters.discovery.snapshots.shadows import Count, Reads, Shadow, change_of, is_whole
-from pe_gym.adapters.discovery.snapshots.slots import Slot
+from pe_gym.adapters.discovery.snapshots.shadows import Count, Shadow, unwrapped
+from pe_gym.adapters.discovery.snapshots.slots import Variable
+from pe_gym.adapters.discovery.snapshots.usage import Usage
 from pe_gym.errors import ModelError
+from pe_gym.model.numbering import Numbering
 
+RESET = -1
+"""In place of an action."""
 
-class Node(NamedTuple):
-    observation: Hashable
-    key: Key
+_IGNORED, _CLOCK, _COUNTER, _STATE, _ = Role  # quicker to look up than members
+
+NodeKey = tuple[Any, ...]
+"""The number of the observation, the action mask, and then ``Memory``'s key."""
 
 
 class Crash(ModelError):
     """The env's own code raised."""
 
 
-class Replayer:
-    """Numbers the states that it meets. ``first[n]`` and ``latest[n]`` are snapshots of node n."""
+class Origin(NamedTuple):
+    """A snapshot made ready to be played from, when the episode is ``time`` steps old."""
 
-    def __init__(self, sandbox: Sandbox, roles: Roles, masks: Masks | None) -> None:
+    snapshot: Snapshot
+    time: int
+    shadowed: Collection[Variable]
+    assignments: list[Callable[[], None]]
+    exact_counters: Collection[Variable]
+
+
+class Replayer:
+    """Node ``n`` has ``keys[n]``. It was met as the snapshots ``first[n]`` and ``latest[n]``."""
+
+    def __init__(self, sandbox: Sandbox, roles: Roles, actions: Numbering, space: Any) -> None:
         sandbox.rewind()
-        self._masks = masks
-        self._sandbox, self._roles = sandbox, roles
-        self._memory = Memory(sandbox.inventory, roles, sandbox.guard)
-        self._reads = Reads()
-        self._numbers: dict[Node, int] = {}
-        self._clocks, self._counters = roles.having(Role.CLOCK), roles.having(Role.COUNTER)
-        self._shadowed = roles.having(Role.IGNORED, Role.CLOCK, Role.COUNTER)
-        self._excused = set(filter(roles.is_waived, self._clocks))
-        self._known_counts: set[Slot] = set()
-        self._origins: dict[Slot, Any] = {}
-        self._rates: dict[Slot, int] = {}
-        self.before_reset = self._memory.save()
+        self.sandbox, self.roles, self._actions = sandbox, roles, actions
+        self._chooser, self._usage = sandbox.chooser, Usage()
+        self.memory = memory = Memory(sandbox.inventory, roles, sandbox.table_guard)
+        self.checker = RoleChecker(memory, roles, self._usage)
+        self.observer = Observer(space)
+        self._interpreters = self.observer.after_step, self.observer.after_reset
+        self._masks: MaskReader | None = MaskReader(sandbox.env)
+        self._calls = [*(self._step(action) for action in range(len(actions))), sandbox.reset]
+        self._roles_in_order = [(variable, roles.of[variable]) for variable in memory.changing]
+        self._traced = frozenset((*memory.ignored, *memory.clocks, *memory.counters))
+        self._excused = set(filter(roles.is_waived, memory.clocks))
+        self._counts: dict[Hashable, Count] = {}
+        self._numbers: dict[NodeKey, int] = {}
+        self.before_reset = memory.save(memory.values())
         self.plays = 0
-        self.nodes: list[Node] = []
+        self.keys: list[NodeKey] = []
         self.first: list[Snapshot] = []
         self.latest: list[Snapshot] = []
-        self.alarms: set[tuple[Slot, int]] = set()
-        """Thresholds that clocks have been compared with, for the caller to clear."""
+
+    def origin(
+        self, snapshot: Snapshot, time: int = 0, shadowed: Collection[Variable] | None = None
+    ) -> Origin:
+        """Unless told which, it shadows every variable that is taken not to matter in full."""
+        shadowed = self._traced if shadowed is None else shadowed
+        assignments: list[Callable[[], None]] = []
+        exact = []
+        for (variable, role), value in zip(self._roles_in_order, snapshot[0], strict=True):
+            if role is not _STATE:
+                value = unwrapped(value)
+                if role is _CLOCK and snapshot is not self.before_reset:
+                    value = self.checker.origins[variable]
+                    value += time and time * self.checker.rates.get(variable, 0)
+                if variable in shadowed:
+                    if role is _COUNTER and self.roles.is_exact(variable, value):
+                        exact.append(variable)
+                    value = self._shadow(variable, value, role)
+            assignments.append(partial(variable.set if value is MISSING else variable.put, value))
+        return Origin(snapshot, time, shadowed, assignments, exact)
+
+    def play(self, origin: Origin, action: int, path: Path, rng: Random | None) -> Arrival:
+        """Takes the action with this index, or resets. Its draws are as in ``Chooser.run``."""
+        try:
+            key, reward, end, snapshot = self._run(origin, action, path, rng)
+        except Crash:
+            self._blame_shadows(origin, action, path, rng)
+            raise
+        if self._usage.questions:
+            self._answer_both_ways(origin, action, (key[:-1], reward, end))
+        node = self._numbers.get(key)
+        if node is None:
+            node = self._numbers[key] = len(self.keys)
+            self.keys.append(key)
+            self.first.append(snapshot)
+            self.latest.append(snapshot)
+        elif end is GOES_ON and not origin.time:
+            self.latest[node] = snapshot
+        return (~key[0] if end is TERMINATED else node), reward, end
+
+    def try_play(self, origin: Origin, action: int, path: Path, rng: Random) -> Arrival | None:
+        """None where ``path``, which was taken in another state, does not fit."""
+        try:
+            return self.play(origin, action, path, rng)
+        except Diverged:
+            return None
+
+    def visit(self, node: int) -> None:
+        """Puts the env in the state of ``node``."""
+        self.memory.restore(self.first[node], self.origin(self.first[node], 0, ()).assignments)
+
+    def carried_through_reset(self, node: int, path: Path) -> set[Variable]:
+        """The state variables that a reset from ``node`` looks at, or does not replace."""
+        memory, usage, snapshot = self.memory, Usage(), self.first[node]
+        self.visit(node)
+        probed = [*memory.state, *memory.counters]
+        for variable, value in zip(probed, map(unwrapped, snapshot[0]), strict=False):
+            if memory.can_shadow(value):
+                variable.set(Shadow(value, frozenset((variable,)), usage))
+        try:
+            self.observer.after_reset(self._chooser.run(self.sandbox.reset, path, Random(0)))
+            values = memory.values()
+            usage.reads.update(v for v in memory.counters if type(v.get()) is Shadow)
+            memory.capture(values, [], True)
+        except (Exception, Diverged):
+            return set(probed)
+        return usage.reads
 
     @contextmanager
-    def calling(self, method: str, node: int | None = None) -> Iterator[None]:
-        """Surrounds replays: watches for real draws, and gives any refusal its place."""
-        if node is not None:
-            method += f" at observation {reprlib.repr(self.nodes[node].observation)}"
-        with naming(f"in {method}"), watching(self._sandbox.generators):
+    def guarded(self) -> Iterator[None]:
+        """Surrounds a run of replays with the checks that are too slow for each one."""
+        with watching(self.sandbox.generators):
             try:
                 yield
             except Diverged:
-                raise self._roles.unrepeatable() from None
+                raise self.roles.unrepeatable() from None
+        self.checker.check_constants()
 
-    def play(
-        self, snapshot: Snapshot, action: int | None, time: int, shadows: bool, plan: Plan
-    ) -> Arrival:
-        """Takes ``action``, or with None resets, when the episode is ``time`` steps old."""
-        self.plays += 1
-        attempt = partial(self._play, snapshot, action, time, plan)
-        try:
-            return attempt(self._shadowed if shadows else ())
-        except Crash:
-            if time:  # the state may be one that cannot occur so late
-                self._roles.promote(self._clocks)
-            if shadows and not _crashes(attempt, ()):
-                culprits = [slot for slot in self._shadowed if _crashes(attempt, [slot])]
-                self._roles.promote(culprits or self._shadowed)
-            raise
+    def located(self, error: ModelError, node: int, action: int) -> ModelError:
+        """``error``, with the step in which it arose."""
+        seen = reprlib.repr(self.observer.keys[self.keys[node][0]])
+        place = f"in step() at observation {seen}, with action {self._actions.keys[action]}"
+        return type(error)(f"{place}, {error}")
 
-    def next_alarm(self, time: int) -> tuple[int, list[Slot]] | None:
-        """The first later time at which a comparison of clocks changes, and those clocks."""
-        self._roles.promote({slot for slot, _ in self.alarms if slot not in self._rates})
-        due = []
-        for slot, threshold in self.alarms:
-            rate = self._rates[slot]
-            crossing = math.ceil((threshold - (rate < 0) - int(self._origins[slot])) / rate)
-            if crossing > time:
-                due.append((crossing, slot))
-        if not due:
-            return None
-        soonest = min(crossing for crossing, _ in due)
-        return soonest, [slot for crossing, slot in due if crossing == soonest]
+    def state_of(self, node: int) -> tuple[Hashable, ...]:
+        """As much of each of ``memory.keyed`` as can matter."""
+        return self.memory.spelled_out(self.keys[node][2:])
 
     def variety(self, nodes: Iterable[int]) -> dict[str, set[Hashable]]:
-        """The values that each changing slot takes among these nodes."""
-        columns = zip(*(self.nodes[node].key.exact for node in nodes), strict=True)
-        labels = (slot.label for slot in self._memory.changing)
-        return dict(zip(labels, map(set, columns), strict=True))
+        """The values that each changing variable takes among these nodes."""
+        columns = zip(*map(self.state_of, nodes), strict=True)
+        return {v.label: set(column) for v, column in zip(self.memory.keyed, columns, strict=True)}
 
-    def _play(
-        self,
-        snapshot: Snapshot,
-        action: int | None,
-        time: int,
-        plan: Plan,
-        shadowed: Collection[Slot],
-    ) -> Arrival:
-        reads, sandbox = self._reads, self._sandbox
-        self._load(snapshot, time, shadowed)
-        call = sandbox.reset if action is None else partial(sandbox.env.step, action)
+    def _step(self, action: int) -> Callable[[], Any]:
+        env, actions = self.sandbox.env, self._actions
+        if actions.numbered:
+            return partial(methodcaller("step", actions.native(action)), env)
+        return lambda: env.step(actions.native(action))  # a fresh array, which the env may keep
+
+    def _shadow(self, variable: Variable, value: Any, role: Role) -> Any:
+        if role is _IGNORED:
+            can_shadow = self.memory.can_shadow(value)
+            return Shadow(value, frozenset((variable,)), self._usage) if can_shadow else value
+        key = variable, value, type(value)
+        if key not in self._counts:
+            self._counts[key] = Count.of(variable, value, self._usage, is_clock=role is _CLOCK)
+        return self._counts[key]
+
+    def _run(
+        self, origin: Origin, action: int, path: Path, rng: Random | None
+    ) -> tuple[NodeKey, Any, End, Snapshot]:
+        memory, usage, checker = self.memory, self._usage, self.checker
+        snapshot, time, shadowed, assignments, exact_counters = origin
+        is_reset = action == RESET
+        self.plays += 1
+        memory.restore(snapshot, assignments)
+        usage.start()
         try:
-            output = sandbox.chooser.run(call, plan)
-            reads.values -= self._excused
-            observation, reward, end = interpreted(output, is_reset=action is None)
-            if self._masks is not None and end is End.GOES_ON:
-                self._masks.note(observation, output[-1])
-        except (ModelError, Abandoned):
-            self._revise()
+            output = self._chooser.run(self._calls[action], path, rng)
+            if self._excused:
+                usage.reads -= self._excused
+            seen, reward, end = self._interpreters[is_reset](output)
+            mask = None if self._masks is None or end is TERMINATED else self._mask(output[-1])
+        except BaseException as error:
+            self._explain(error, origin, is_reset)
             raise
-        except Exception as error:
-            if "read-only" in str(error) and "arrays" in sandbox.guards:
-                raise NotConstant("arrays") from error
-            self._revise()
+        usage.listening = False
+
+        values = memory.values()
+        checker.check_reads(values, exact_counters, is_reset)
+        if memory.counters:
+            checker.check_counters(values)
+        if memory.clocks and is_reset:
+            checker.check_clocks_at_reset(values)
+        elif memory.clocks and shadowed is self._traced:
+            checker.check_clocks_at_step(values, time, reward, end)
+        key = [seen, mask]
+        snapshot = memory.capture(values, key, usage.wrote)
+        if usage.reads:  # a shadow has become part of the state
+            self.roles.promote(usage.reads)
+        return tuple(key), reward, end, snapshot
+
+    def _mask(self, info: Any) -> tuple[bool, ...] | None:
+        assert self._masks is not None
+        mask = self._masks.read(info)
+        if mask is None and not self.keys:  # an env with no mask at its first reset has none
+            self._masks = None
+        return mask
+
+    def _explain(self, error: BaseException, origin: Origin, is_reset: bool) -> None:
+        """Raises what a failed call really shows: a wrong role or guard, or else a crash."""
+        self._usage.listening = False
+        is_crash = isinstance(error, Exception) and not isinstance(error, ModelError)
+        if is_crash and "read-only" in str(error) and "arrays" in self.sandbox.guards:
+            raise NotConstant("arrays") from error
+        if isinstance(error, Exception | Abandoned):
+            values = [] if self.sandbox.explicit else self.memory.values()
+            self.checker.check_reads(values, origin.exact_counters, is_reset)
+        if is_crash:
             raise Crash(f"it raised {type(error).__name__}: {error}") from error
-        self._revise()
-        self._roles.promote(self._miscounted(action, time, end, shadowed))
-        key, after = self._memory.capture()
-        self._roles.promote(reads.values)
 
-        node = Node(observation, key)
-        number = self._numbers.setdefault(node, len(self.nodes))
-        if number == len(self.nodes):
-            self.nodes.append(node)
-            self.first.append(after)
-            self.latest.append(after)
-        elif end is End.GOES_ON and not time:
-            self.latest[number] = after
-        return Arrival(number, reward, end)
+    def _blame_shadows(self, origin: Origin, action: int, path: Path, rng: Random | None) -> None:
+        """Promotes the variables whose shadows, and not the env itself, caused a crash."""
 
-    def _load(self, snapshot: Snapshot, time: int, shadowed: Collection[Slot]) -> None:
-        self._memory.restore(snapshot)
-        self._reads.clear()
-        self._known_counts.clear()
-        if snapshot is not self.before_reset:
-            for slot in self._clocks:
-                slot.set(self._origins[slot] + time * self._rates.get(slot, 0))
-        for slot in shadowed:
-            value = slot.get()
-            if self._roles.is_exact(slot, value):
-                self._known_counts.add(slot)
-            if self._roles.of[slot] is not Role.IGNORED:
-                slot.set(Count(value, frozenset((slot,)), self._reads))
-            elif self._memory.can_shadow(value):
-                slot.set(Shadow(value, frozenset((slot,)), self._reads))
+        def crashes(shadowed: Collection[Variable]) -> bool:
+            try:
+                self._run(self.origin(origin.snapshot, origin.time, shadowed), action, path, rng)
+            except Crash:
+                return True
+            return False
 
-    def _revise(self) -> None:
-        reads, roles = self._reads, self._roles
-        periodic = (slot for slot, _ in reads.moduli if roles.of[slot] is Role.CLOCK)
-        # A counter that is read below a low cap, as in min(steps, 3), can stay a counter.
-        capped = reads.capped.intersection(self._counters) | self._known_counts
-        counters = reads.values & capped
-        roles.promote({*self._memory.changed_constants(), *(reads.values - counters), *periodic})
-        for slot, modulus in reads.moduli:
-            roles.widen(slot, modulus=modulus)
-        for slot, threshold in reads.thresholds:
-            if roles.of[slot] is Role.CLOCK:
-                self.alarms.add((slot, threshold))
-            else:
-                roles.widen(slot, threshold=threshold)
-        roles.promote(counters - self._known_counts)
-        reads.values -= counters
+        path = tuple(self._chooser.taken)
+        if origin.time:  # the state may be one that cannot occur so late
+            self.roles.promote(self.memory.clocks)
+        if origin.shadowed and not crashes(()):
+            self.roles.promote([v for v in origin.shadowed if crashes([v])] or origin.shadowed)
 
-    def _miscounted(
-        self, action: int | None, time: int, end: End, shadowed: Collection[Slot]
-    ) -> list[Slot]:
-        """The clocks and counters that did not behave as such."""
-        wrong = []
-        for slot in self._counters:
-            value = slot.get()
-            change = change_of(value, slot)
-            if not (is_whole(value) or (change is not None and change >= 0)):
-                wrong.append(slot)
-        for slot in self._clocks:
-            value = slot.get()
-            change = change_of(value, slot)
-            if action is None:
-                consulted = any(slot is compared for compared, _ in self._reads.thresholds)
-                good = is_whole(value) and self._origins.setdefault(slot, value) == value
-                good = good and not consulted
-            elif slot not in shadowed:
-                continue
-            else:
-                good = bool(change and self._rates.setdefault(slot, change) == change)
-                good = good or end is End.TERMINATED or (end is End.TRUNCATED and time > 0)
-            if not good:
-                wrong.append(slot)
-        return wrong
-
-
-@contextmanager
-def naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ModelError as error:
-        raise type(error)(f"{place}, {error}") from error.__cause__
-
-
-def _crashes(attempt: Callable[[Collection[Slot]], Arrival], shadowed: Collection[Slot]) -> bool:
-    try:
-        attempt(shadowed)
-    except Crash:
-        return True
-    return False
+    def _answer_both_ways(self, origin: Origin, action: int, result: Any) -> None:
+        """Promotes the variables that were asked about, unless no answer changes the result."""
+        chooser, usage = self._chooser, self._usage
+        draws = chooser.taken, chooser.menus, chooser.dropped
+        pending = [((position,), asked) for position, asked in enumerate(usage.questions)]
+        for lies, asked in pending:
+            usage.lies = lies
+            try:
+                key, reward, end, _ = self._run(origin, action, tuple(draws[0]), None)
+                same = (key[:-1], reward, end) == result and chooser.menus == draws[1]
+            except (Revised, NotConstant):
+                raise
+            except (ModelError, Abandoned):
+                same = False
+            finally:
+                usage.lies = ()
+            if not same:
+                self.roles.promote(asked)
+            later = range(lies[-1] + 1, len(usage.questions))
+            pending += [
+                ((*lies, position), asked | usage.questions[position]) for position in later
+            ]
+        chooser.taken, chooser.menus, chooser.dropped = draws

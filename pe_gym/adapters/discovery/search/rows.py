@@ -1,88 +1,105 @@
 """The outcomes of each action in one state, shown to hold at any time and on any replay."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-from pe_gym.adapters.discovery.draws.branches import Brancher
-from pe_gym.adapters.discovery.search.graph import Arrival, End, Row, summed
-from pe_gym.adapters.discovery.search.replay import Replayer, naming
-from pe_gym.adapters.discovery.snapshots.memory import Snapshot
-from pe_gym.adapters.discovery.snapshots.roles import Role, Roles
+from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
+from pe_gym.adapters.discovery.draws.chooser import LongPath, Revisit
+from pe_gym.adapters.discovery.search.clocks import ClockReader
+from pe_gym.adapters.discovery.search.graph import GOES_ON, NodeRows, TimedReward
+from pe_gym.adapters.discovery.search.outputs import NoisyReward
+from pe_gym.adapters.discovery.search.replay import Origin, Replayer
 from pe_gym.errors import ModelError
 
 _MOST_REPLAYS = 20_000_000
+_WIDE = 100  # outcomes of one action
 
 
 class RowReader:
-    def __init__(self, replayer: Replayer, brancher: Brancher, roles: Roles) -> None:
-        self._replayer, self._brancher, self._roles = replayer, brancher, roles
-        self._rows_read = self._branches_read = 0
-        self._clock_limits: set[int | None] = set()
+    """Where it is not told to be ``thorough``, it relies on what earlier rows have shown."""
 
-    @property
-    def clock_limit(self) -> int | None:
-        """The step at which the clocks truncate every row read so far."""
-        return next(iter(self._clock_limits), None)
+    def __init__(self, replayer: Replayer, brancher: Brancher, outer_limit: int | None) -> None:
+        self._replayer, self._brancher = replayer, brancher
+        self._chooser = replayer.sandbox.chooser
+        self.clocks = ClockReader(replayer, outer_limit)
+        self._rows_read = self.outcomes_read = 0
+        self.draws_in_steps = False
 
-    def read(self, node: int, actions: Sequence[int]) -> dict[int, Row]:
-        snapshot, rows = self._replayer.first[node], {}
-        with self._replayer.calling("step()", node):
+    def read(self, node: int, actions: Sequence[int], thorough: bool, spot_check: bool) -> NodeRows:
+        """A ``spot_check`` also replays what the env's source shows to be the same at all times."""
+        replayer = self._replayer
+        origin = replayer.origin(replayer.first[node])
+        rows, timed, uses = {}, [], replayer.checker.clock_uses
+        try:
             for action in actions:
-                rows[action] = self._row(snapshot, action)
-                self._check_work(len(actions))
-                self._check_later_times(snapshot, action, rows[action])
-        return rows
+                row = rows[action] = self._row(origin, action, thorough)
+                self.outcomes_read += len(row)
+                self._rows_read += 1
+                if len(row) > _WIDE:
+                    self.check_work(len(actions), len(replayer.keys))
+                if uses and (spot_check or not uses <= self.clocks.harmless):
+                    timed.append((action, set(uses)))
+            # Rows that go on come first, since they show the time limit.
+            timed.sort(key=lambda pair: all(leaf[2][2] is not GOES_ON for leaf in rows[pair[0]]))
+            for action, used in timed:
+                row_at = partial(self._row_at, origin, action, thorough)
+                rows[action] = self.clocks.over_time(rows[action], used, row_at, spot_check)
+        except ModelError as error:
+            raise replayer.located(error, node, action) from error.__cause__
+        entries = [(a, chance, *to) for a, row in rows.items() for _, chance, to in row]
+        return NodeRows(*zip(*entries, strict=True))
 
-    def confirm(self, node: int, rows: dict[int, Row]) -> None:
+    def confirm(self, node: int, rows: NodeRows) -> None:
         """Once more, with no shadows, from the last of the snapshots that were taken as alike."""
-        snapshot = self._replayer.latest[node]
-        with self._replayer.calling("step()", node):
-            for action, row in rows.items():
-                if self._effects(self._row(snapshot, action, shadows=False)) != self._effects(row):
-                    raise self._roles.unrepeatable()
+        replayer = self._replayer
+        origin = replayer.origin(replayer.latest[node], 0, ())
+        expected: dict[int, list[Leaf]] = {}
+        for action, chance, target, reward, end in zip(*rows, strict=True):
+            expected.setdefault(action, []).append(((), chance, (target, _at_first(reward), end)))
+        for action, row in expected.items():
+            try:
+                again = self._row(origin, action, thorough=False)
+                is_same = [leaf[1:] for leaf in again] == [leaf[1:] for leaf in row]
+                if not is_same and self.clocks.effects(again) != self.clocks.effects(row):
+                    raise replayer.roles.unrepeatable()
+            except ModelError as error:
+                raise replayer.located(error, node, action) from error.__cause__
 
-    def _row(self, snapshot: Snapshot, action: int, time: int = 0, *, shadows: bool = True) -> Row:
-        self._replayer.alarms.clear()
-        play = partial(self._replayer.play, snapshot, action, time, shadows)
-        with naming(f"with action {action}"):
-            branches = self._brancher.branches(play)
-        self._rows_read += 1
-        self._branches_read += len(branches)
-        return summed((branch.result, branch.chance * branch.gain) for branch in branches)
-
-    def _check_work(self, n_actions: int) -> None:
-        mean = self._branches_read / self._rows_read
-        if (total := mean * n_actions * len(self._replayer.nodes)) > _MOST_REPLAYS:
+    def check_work(self, n_actions: int, n_states: int) -> None:
+        ways = self.outcomes_read / self._rows_read
+        again = self.clocks.replays / self._rows_read
+        if (total := (ways + again) * n_actions * n_states) > _MOST_REPLAYS:
+            cause = f"its draws fall in about {ways:,.0f} ways"
+            remedy = "write the table and pass Model(P)"
+            if again > ways:
+                cause = "it looks at its step count, so each step is replayed for every count"
+                remedy = "if that changes nothing, name the attributes that matter in state="
             raise ModelError(
-                f"its draws fall in about {mean:,.0f} ways, which makes over {total:,.0f} steps to "
-                f"replay (the limit is {_MOST_REPLAYS:,}); write the table and pass Model(P)"
+                f"{cause}, which makes over {total:,.0f} steps to replay "
+                f"(the limit is {_MOST_REPLAYS:,}); {remedy}"
             )
 
-    def _check_later_times(self, snapshot: Snapshot, action: int, row: Row) -> None:
-        """Shows that the clocks change nothing in this row, until they truncate it."""
-        time, limit = 0, None
-        going = any(arrival.end is End.GOES_ON for arrival in row)
-        while limit is None and (alarm := self._replayer.next_alarm(time)):
-            time, clocks = alarm
-            later = self._row(snapshot, action, time)
-            if going and all(arrival.end is not End.GOES_ON for arrival in later):
-                limit = time + 1
-            if self._effects(later, last=bool(limit)) != self._effects(row, last=bool(limit)):
-                if all(map(self._roles.is_waived, clocks)):
-                    raise ModelError(f"{clocks[0].label} changes the outcome; add it to state=")
-                self._roles.promote(clock for clock in clocks if not self._roles.is_waived(clock))
-        if going:
-            self._clock_limits.add(limit)
-            if len(self._clock_limits) > 1:
-                self._roles.promote(self._roles.having(Role.CLOCK))
+    def _row(self, origin: Origin, action: int, thorough: bool) -> list[Leaf]:
+        self._replayer.checker.clock_uses.clear()
+        if not self.draws_in_steps:
+            try:
+                arrival = self._replayer.play(origin, action, (), None)
+                if not self._chooser.taken:
+                    return [((), 1.0, arrival)]
+            except (LongPath, Revisit):
+                pass
+            self.draws_in_steps = True
+        return self._brancher.leaves(
+            partial(self._replayer.play, origin, action), thorough=thorough
+        )
 
-    def _effects(self, row: Row, *, last: bool = False) -> dict[Hashable, float]:
-        """A row without what cannot matter: ignored slots, and all slots once the episode ends."""
+    def _row_at(self, origin: Origin, action: int, thorough: bool, time: int) -> list[Leaf]:
+        return self._row(self._replayer.origin(origin.snapshot, time), action, thorough)
 
-        def effect(arrival: Arrival) -> Hashable:
-            observation, key = self._replayer.nodes[arrival.node]
-            if last or arrival.end is End.TERMINATED:
-                return observation, arrival.reward, arrival.end is End.TERMINATED
-            return observation, arrival.reward, arrival.end, key.exact
 
-        return summed((effect(arrival), chance) for arrival, chance in row.items())
+def _at_first(reward: Any) -> Any:
+    if type(reward) is not TimedReward:
+        return reward
+    first = float(reward.by_step[0])
+    return NoisyReward(first, reward.variance) if reward.variance else first

@@ -1,58 +1,124 @@
 """Where episodes start, and whether that depends on how the one before went."""
 
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from typing import TypeAlias
 
-from pe_gym.adapters.discovery.draws.branches import Branch, Brancher
-from pe_gym.adapters.discovery.search.graph import Arrival, summed
-from pe_gym.adapters.discovery.search.replay import Replayer
-from pe_gym.adapters.discovery.snapshots.roles import Roles
+from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
+from pe_gym.adapters.discovery.draws.chooser import Path
+from pe_gym.adapters.discovery.search.graph import summed
+from pe_gym.adapters.discovery.search.replay import RESET, Replayer
+from pe_gym.adapters.discovery.snapshots.shadows import unwrapped
+from pe_gym.adapters.discovery.snapshots.slots import Variable
 from pe_gym.errors import ModelError
 
+Start: TypeAlias = dict[int, float]
+
+ONE_LAYOUT = "pass reset_seed=0, or another seed, to read the layout that this seed gives"
+
 _FULL_RESET_BUDGET = 3000  # replays
-_MOST_STARTS = 64
+_SPOT_CHECKS = 8, 1024  # the first so many nodes, and then one in so many
 
 
 class StartReader:
-    """``starts[0]`` follows a first reset. Any others follow resets from later states."""
+    """``first`` follows the first reset of the env as it was given."""
 
-    def __init__(self, replayer: Replayer, brancher: Brancher, roles: Roles) -> None:
+    def __init__(self, replayer: Replayer, brancher: Brancher) -> None:
         self._replayer, self._brancher = replayer, brancher
-        self.starts: list[dict[int, float]] = []
-        self._known: set[Branch[Arrival]] = set()
-        self._checked = 0
-        play, plays = partial(replayer.play, replayer.before_reset, None, 0, False), replayer.plays
-        with replayer.calling("reset()"):
-            self._first = brancher.branches(play)
+        play = partial(replayer.play, replayer.origin(replayer.before_reset, 0, ()), RESET)
+        plays = replayer.plays
+        with resetting(replayer):
+            leaves = brancher.leaves(play)
             self._cost = replayer.plays - plays
-            self._add(self._first)
-            if not all(brancher.follow(play, branch.path) in self._known for branch in self._first):
-                raise roles.unrepeatable()
+            self._paths = [path for path, _, _ in leaves]
+            self._known = {brancher.follow(play, path) for path in self._paths}
+            if {x and (x[0], x[2]) for x in self._known} != {(x[0], x[2]) for x in leaves}:
+                raise replayer.roles.unrepeatable()
+        self.first = _start(leaves)
+        memory = replayer.memory
+        self._probed = [*memory.state, *memory.counters]
+        self._carried: set[Variable] = set(self._probed if replayer.sandbox.explicit else ())
+        """Those that a reset has been seen to look at, or to leave in place."""
+        self._spent = 0
+        self.begin_again()
 
-    def reset_from_new_states(self) -> None:
-        """Along every branch of the reset at first, then along one branch for each in turn."""
+    def begin_again(self) -> None:
+        self._checked = 0
+        self._cases: set[Hashable] = set()
+
+    def after_new_nodes(self) -> Iterator[tuple[int, Start]]:
+        """Each node met since the last call from which a reset starts differently, with that start.
+
+        Shadows show which variables a reset depends on, so it is replayed once for each of their
+        values: along every path of its draws at first, then along one path for each in turn.
+        """
         replayer = self._replayer
-        while (node := self._checked) < len(replayer.nodes):
+        while (node := self._checked) < len(replayer.keys):
             self._checked += 1
-            play = partial(replayer.play, replayer.first[node], None, 0, True)
-            path = self._first[node % len(self._first)].path
-            thorough = self._checked * self._cost <= _FULL_RESET_BUDGET
-            with replayer.calling("reset()"):
-                if thorough or self._brancher.follow(play, path) not in self._known:
-                    self._add(self._brancher.branches(play))
-            if len(self.starts) > _MOST_STARTS:
-                raise memory_across_episodes(replayer, self.starts)
+            case = self._case(node)
+            if case in self._cases and node >= _SPOT_CHECKS[0] and node % _SPOT_CHECKS[1]:
+                continue
+            is_full = case not in self._cases and self._spent + self._cost <= _FULL_RESET_BUDGET
+            self._spent += self._cost * is_full
+            self._cases.add(case)
+            path = self._paths[node % len(self._paths)]
+            with resetting(replayer):
+                self._probe(node, self._paths if is_full else [path])
+                play = partial(replayer.play, replayer.origin(replayer.first[node]), RESET)
+                if not is_full and self._brancher.follow(play, path) in self._known:
+                    continue
+                start = _start(self._brancher.leaves(play, thorough=is_full))
+            if start != self.first:
+                yield node, start
 
-    def _add(self, branches: list[Branch[Arrival]]) -> None:
-        self._known.update(branch._replace(gain=1.0) for branch in branches)
-        start = summed((branch.result.node, branch.chance * branch.gain) for branch in branches)
-        if start not in self.starts:
-            self.starts.append(start)
+    def _case(self, node: int) -> Hashable:
+        """All that a reset from ``node`` can depend on, as far as is known."""
+        memory, key = self._replayer.memory, self._replayer.keys[node]
+        values, objects, _ = self._replayer.first[node]
+        case: list[Hashable] = [key[2 + len(self._probed) : -2], key[-1]]
+        sees_objects = False
+        for position, variable in enumerate(self._probed):
+            value = unwrapped(values[position])
+            if variable in self._carried or not memory.can_shadow(value):
+                case.append(key[2 + position])
+                sees_objects |= memory.is_in_objects(key[2 + position])
+            else:
+                case.append(type(value))
+        sees_objects |= any(map(memory.is_in_objects, key[2 + len(self._probed) : -2]))
+        return *case, sees_objects and objects.number
+
+    def _probe(self, node: int, paths: list[Path]) -> None:
+        for path in paths:
+            if len(self._carried) == len(self._probed):
+                return
+            carried = self._replayer.carried_through_reset(node, path)
+            if not carried <= self._carried:
+                self._carried |= carried
+                self.begin_again()
 
 
-def memory_across_episodes(replayer: Replayer, starts: list[dict[int, float]]) -> ModelError:
+@contextmanager
+def resetting(replayer: Replayer) -> Iterator[None]:
+    """Gives a refusal its place. A fixed seed gets round most that arise in a reset."""
+    try:
+        yield
+    except ModelError as error:
+        is_about_draws = error.__cause__ is None or bool(replayer.sandbox.chooser.taken)
+        unseeded = replayer.sandbox.handling.reset_seed is None
+        remedy = f". Or {ONE_LAYOUT}" if unseeded and is_about_draws else ""
+        raise type(error)(f"in reset(), {error}{remedy}") from error.__cause__
+
+
+def memory_across_episodes(replayer: Replayer, starts: list[Start]) -> ModelError:
     first, *others = map(replayer.variety, starts)
     kept = [label for label in first if any(other[label] != first[label] for other in others)]
     return ModelError(
         f"it has memory across episodes ({', '.join(kept[:4]) or 'in its reset'}), so each "
-        "episode is another MDP; have reset() clear it, or remove the wrapper that keeps it"
+        "episode is another MDP; have reset() clear it, or remove the wrapper that keeps it. "
+        "If it changes no outcome, call discover() with state= naming the attributes that do"
     )
+
+
+def _start(leaves: list[Leaf]) -> Start:
+    return summed((arrival[0], chance) for _, chance, arrival in leaves)

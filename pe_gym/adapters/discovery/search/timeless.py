@@ -1,95 +1,84 @@
-"""Takes a step count back out of the state, where it was looked at but changed nothing."""
+"""Takes a step count back out of the state, where it could not be traced as a clock."""
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache
-from typing import TypeVar
+from typing import Any
 
-from pe_gym.adapters.discovery.search.graph import Arrival, End, Graph, Row, summed
+from pe_gym.adapters.discovery.search.graph import TRUNCATED, Graph, NodeRows, summed
 from pe_gym.adapters.discovery.search.merging import merged_blocks
-from pe_gym.adapters.discovery.search.replay import Node
 
-_View = TypeVar("_View", bound=Hashable)
 _Place = tuple[int, ...]
-_UNEXPLORED = -1
 
 
-def without_step_count(graph: Graph, nodes: Sequence[Node]) -> Graph:
+def without_step_count(graph: Graph, state_of: Callable[[int], tuple[Hashable, ...]]) -> Graph:
     """One node for all times, if every row is the same at every step. Otherwise ``graph``."""
-    counting = _step_counts(graph, nodes)
+    counting = _step_counts(graph, state_of)
 
     @cache
     def timeless(node: int) -> Hashable:
-        observation, key = nodes[node]
-        return observation, tuple(leaf for leaf in _leaves(key.exact) if leaf[0] not in counting)
+        return graph.views[node], tuple(x for x in _leaves(state_of(node)) if x[0] not in counting)
 
-    earliest = {timeless(node): node for node in reversed(graph.rows)}
-    endings: dict[Hashable, int] = {}
+    earliest = {
+        timeless(node): node for node in sorted(graph.rows, key=graph.depths.__getitem__)[::-1]
+    }
 
-    def moved(arrival: Arrival) -> Arrival:
-        if arrival.end is End.TERMINATED:
-            ending = endings.setdefault(nodes[arrival.node].observation, arrival.node)
-            return arrival._replace(node=ending)
-        return arrival._replace(node=earliest.get(timeless(arrival.node), _UNEXPLORED))
+    def moved(target: int) -> int | None:
+        return target if target < 0 else earliest.get(timeless(target))
 
-    def shown(arrival: Arrival) -> Hashable:
-        return nodes[arrival.node].observation, arrival.reward, arrival.end is End.TERMINATED
+    def shown(target: int) -> int:
+        return target if target < 0 else graph.views[target][0]
 
-    merged: dict[int, dict[int, Row]] = {}
-    for node, rows in graph.rows.items():
-        first = earliest[timeless(node)]
-        if _truncates(rows):
+    merged: dict[int, NodeRows] = {}
+    for node in sorted(graph.rows, key=graph.depths.__getitem__):
+        rows, first = graph.rows[node], earliest[timeless(node)]
+        if TRUNCATED in rows.ends:
             # What the env holds after its last step cannot matter.
-            alike = first in merged and _viewed(rows, shown) == _viewed(merged[first], shown)
+            alike = first in merged and _totals(rows, shown) == _totals(merged[first], shown)
         else:
-            now = _viewed(rows, moved)
-            explored = all(to.node != _UNEXPLORED for row in now.values() for to in row)
-            alike = explored and merged.setdefault(first, now) == now
+            now = _redirected(rows, moved)
+            same = (
+                _totals(merged.setdefault(first, now), moved) if None not in now.targets else None
+            )
+            alike = same == _totals(rows, moved)
         if not alike:
             return graph
     starts = [summed((earliest[timeless(n)], p) for n, p in s.items()) for s in graph.starts]
     return dataclasses.replace(graph, rows=merged, starts=starts, cut_at=None)
 
 
-def closed_at_truncation(
-    graph: Graph, observations: list[Hashable]
-) -> tuple[Graph, list[Hashable]]:
+def closed_at_truncation(graph: Graph) -> Graph:
     """Settles what follows the env's own truncation, where a count has stopped growing.
 
     If the last step is like an earlier one, the env could go on. Otherwise, as with a penalty for
     running out of time, it must not repeat: it leads to new nodes, which have no rows.
     """
-    last = {node for node, rows in graph.rows.items() if _truncates(rows)}
+    last = {node for node, rows in graph.rows.items() if TRUNCATED in rows.ends}
     if not last:
-        return graph, observations
-    blocks = merged_blocks(graph, observations)
+        return graph
+    blocks, count = merged_blocks(graph), len(graph.views)
     if {blocks[node] for node in last} <= {blocks[node] for node in graph.rows.keys() - last}:
-        return dataclasses.replace(graph, cut_at=None), observations
-
-    def stopped(arrival: Arrival) -> Arrival:
-        return arrival._replace(node=arrival.node + len(observations))
-
-    rows = graph.rows | {node: _viewed(graph.rows[node], stopped) for node in last}
-    return dataclasses.replace(graph, rows=rows), observations * 2
+        return dataclasses.replace(graph, cut_at=None)
+    stopped = {n: _redirected(graph.rows[n], lambda to: to if to < 0 else to + count) for n in last}
+    return dataclasses.replace(graph, rows=graph.rows | stopped, views=graph.views * 2)
 
 
-def _truncates(rows: dict[int, Row]) -> bool:
-    return any(arrival.end is End.TRUNCATED for row in rows.values() for arrival in row)
+def _redirected(rows: NodeRows, move: Callable[[int], Any]) -> NodeRows:
+    return rows._replace(targets=tuple(map(move, rows.targets)))
 
 
-def _viewed(
-    rows: dict[int, Row], view: Callable[[Arrival], _View]
-) -> dict[int, dict[_View, float]]:
-    return {a: summed((view(to), p) for to, p in row.items()) for a, row in rows.items()}
+def _totals(rows: NodeRows, view: Callable[[int], Hashable]) -> dict[Hashable, float]:
+    outcomes = zip(rows.actions, map(view, rows.targets), rows.rewards, strict=True)
+    return summed(zip(outcomes, rows.chances, strict=True))
 
 
-def _step_counts(graph: Graph, nodes: Sequence[Node]) -> set[_Place]:
-    """The places in a key whose value depends on the step alone."""
+def _step_counts(graph: Graph, state_of: Callable[[int], tuple[Hashable, ...]]) -> set[_Place]:
+    """The places in a state whose value depends on the step alone."""
     steps = [graph.depths[node] for node in graph.rows]
     columns = defaultdict(list)
     for node in graph.rows:
-        for place, value in _leaves(nodes[node].key.exact):
+        for place, value in _leaves(state_of(node)):
             columns[place].append(value)
     return {
         place

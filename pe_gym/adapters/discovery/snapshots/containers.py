@@ -12,6 +12,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import lru_cache, partial
 from itertools import chain
+from operator import is_
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 
@@ -98,6 +99,19 @@ def _is_off_limits(cls: type) -> bool:
     )
 
 
+def has_changed(item: Any, parts: list[Any]) -> bool:
+    """Whether ``item`` no longer holds the ``parts`` that were read from it."""
+    kind: Any = kind_of(type(item))
+    now = kind.read(item)
+    if len(now) != len(parts):
+        return True
+    if kind.by_value:
+        if type(parts[0]) is not tuple:
+            return bool(now[0] != parts[0])
+        now, parts = now[0], list(parts[0])  # an array of objects
+    return not all(map(is_, now, parts))
+
+
 def is_record(cls: type) -> bool:
     """Whether instances hold nothing but their attributes."""
     kind = kind_of(cls)
@@ -161,8 +175,8 @@ def _write_dict(items: dict[Any, Any], parts: list[Any]) -> None:
 
 
 def _read_array(items: Any) -> list[Any]:
-    content = tuple(items.flat) if items.dtype.hasobject else items.tobytes()
-    parts = [content, items.dtype.str, items.shape]
+    dtype = items.dtype
+    parts = [tuple(items.flat) if dtype.hasobject else items.tobytes(), dtype, items.shape]
     if isinstance(items.base, np.ndarray):  # a view: writing to it writes there
         parts += [items.base, items.ctypes.data - items.base.ctypes.data, items.strides]
     return parts
@@ -173,8 +187,8 @@ def _write_array(items: Any, parts: list[Any]) -> None:
         return
     if items.dtype.hasobject:
         items.flat = np.fromiter(parts[0], object, items.size)
-    else:
-        items[...] = np.frombuffer(parts[0], items.dtype).reshape(items.shape)
+    elif items.tobytes() != parts[0]:
+        items[...] = np.ndarray(items.shape, items.dtype, parts[0])
 
 
 WHOLE = Kind(read_whole, write_whole, by_value=True)

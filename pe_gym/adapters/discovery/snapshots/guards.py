@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
-from pe_gym.adapters.discovery.snapshots.containers import ATOMS
-from pe_gym.adapters.discovery.snapshots.slots import Inventory, has_changed
+from pe_gym.adapters.discovery.snapshots.containers import ATOMS, has_changed
+from pe_gym.adapters.discovery.snapshots.slots import Inventory
 
 _LARGE_TABLE = 200
 _LARGE_ARRAY_BYTES = 1 << 14

@@ -1,237 +1,175 @@
-"""Saves and restores what an env holds, and reduces it to a key that identifies the state."""
+"""Saves and restores an env's changing variables, and reduces them to a key for the state."""
 
-from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
-from itertools import chain
-from operator import call, is_
+from operator import call, eq
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from pe_gym.adapters.discovery.draws.entropy import is_real_generator
-from pe_gym.adapters.discovery.draws.generators import RESEEDED
-from pe_gym.adapters.discovery.draws.uniform import Uniform
-from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, WHOLE, kind_of
-from pe_gym.adapters.discovery.snapshots.guards import NotConstant, TableGuard
+from pe_gym.adapters.discovery.snapshots.constants import Constants
+from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, NUMBERS
+from pe_gym.adapters.discovery.snapshots.guards import TableGuard
+from pe_gym.adapters.discovery.snapshots.objects import SavedObjects, SavedRecords
 from pe_gym.adapters.discovery.snapshots.roles import Role, Roles
-from pe_gym.adapters.discovery.snapshots.shadows import is_shadow, read, unwrapped
-from pe_gym.adapters.discovery.snapshots.slots import Inventory, Slot, has_changed
-from pe_gym.errors import ModelError
+from pe_gym.adapters.discovery.snapshots.shadows import SHADOWS, unwrapped
+from pe_gym.adapters.discovery.snapshots.slots import Inventory
+from pe_gym.adapters.discovery.snapshots.watch import Saved
 
-_TESTED_BY_IDENTITY = (
-    bool,
-    np.bool_,
-    type(None),
-    type(MISSING),
-    Enum,
-    type,
-    FunctionType,
-    MethodType,
-)
+Records: TypeAlias = tuple[Sequence[Saved], tuple[Hashable, ...]]
+"""The contents of the objects in ignored variables, and the types among them."""
+Snapshot: TypeAlias = tuple[list[Any], SavedObjects, Records]
+"""The changing variables' values, the objects in the state, and those in ignored variables."""
+
+_NO_RECORDS: Records = (), ()
+_FLAGS = (bool, np.bool_, type(None), type(MISSING))
+_TESTED_BY_IDENTITY = (*_FLAGS, Enum, type, FunctionType, MethodType)
 
 
-class Snapshot(NamedTuple):
-    values: list[Any]
-    """Of the changing slots."""
-    contents: list[tuple[Any, Any, list[Any]]]
-    """``(write, container, parts)`` for each mutable object under them."""
-
-
-class Key(NamedTuple):
-    exact: tuple[Hashable, ...]
-    """For each changing slot, as much of its value as can matter."""
-    outline: tuple[Hashable, ...]
-    """The types in each ignored slot, which the env can test without a shadow noticing."""
+class _InObjects:
+    """In a key, stands for a value whose own key is the next of ``SavedObjects.keys``."""
 
 
 class Memory:
-    """The env's slots under one assignment of roles."""
+    """The env's variables under one assignment of roles.
+
+    A key has as much of each value as can matter, in the order of ``changing`` and without the
+    clocks; then the number of its ``SavedObjects``; and last the types in ignored variables, which
+    the env can test without a shadow noticing.
+    """
 
     def __init__(self, inventory: Inventory, roles: Roles, guard: TableGuard) -> None:
-        self._inventory, self._roles = inventory, roles
-        self.changing = list(roles.of)
-        self._constants = [slot for slot in inventory.found if slot not in roles.of]
-        self._getters = [slot.get for slot in self._constants]
-        self._values = list(map(call, self._getters))
-        self._fixed = dict(inventory.landmarks)
-        self._watched = [
-            (item, parts)
-            for item, parts in self._mutables_under(self._values, self._fixed)
-            if not isinstance(item, np.ndarray) or item.flags.writeable
-        ]
-        others = self._mutables_under([slot.get() for slot in self.changing], dict(self._fixed))
-        if any(id(item) in guard.twins for item, _ in chain(self._watched, others)):
-            raise NotConstant("tables")  # the original can still be reached, and written
-        self._prepare_quick_check()
-        self._names = 0
+        self._roles = roles
+        self.state, self.counters = roles.having(Role.STATE), roles.having(Role.COUNTER)
+        self.ignored, self.clocks = roles.having(Role.IGNORED), roles.having(Role.CLOCK)
+        self.keyed = [*self.state, *self.counters, *self.ignored]
+        self.changing = [*self.keyed, *self.clocks, *roles.having(Role.WAIVED)]
+        self.constants = Constants(inventory, roles.of, guard)
+        self._constant_objects = self.constants.objects
+        self._getters = [variable.get for variable in self.changing]
+        self._state = slice(len(self.state))
+        self._counters = slice(self._state.stop, self._state.stop + len(self.counters))
+        self._ignored = slice(self._counters.stop, len(self.keyed))
+        self._waived = slice(len(self.keyed) + len(self.clocks), None)
+        self._has_waived = bool(roles.having(Role.WAIVED))
+        self._no_objects = SavedObjects([], {})
+        self._numbers: dict[tuple[Hashable, ...], int] = {(): 0}
+        self._object_keys: list[tuple[Hashable, ...]] = [()]
+        self._origin: Snapshot = [], self._no_objects, _NO_RECORDS
+        # Whether what was last restored is known to be still as it was saved.
+        self._objects_intact = self._records_intact = False
 
-    def changed_constants(self) -> list[Slot]:
-        """The slots that were thought constant, or not known at all, and have been written."""
-        changed = []
-        if self._inventory.count_names() != self._names:
-            changed += self._inventory.new_slots()
-        if not all(map(is_, map(call, self._getters), self._values)):
-            pairs = zip(self._constants, self._values, strict=True)
-            changed += [slot for slot, value in pairs if slot.get() is not value]
-        if not self._contents_unchanged():
-            written = {id(item) for item, parts in self._watched if has_changed(item, parts)}
-            for slot, value in zip(self._constants, self._values, strict=True):
-                under = self._mutables_under([value], dict(self._inventory.landmarks))
-                if any(id(item) in written for item, _ in under):
-                    changed.append(slot)
-        return changed
-
-    def restore(self, snapshot: Snapshot) -> None:
-        for write, item, parts in snapshot.contents:
-            write(item, parts)
-        for slot, value in zip(self.changing, snapshot.values, strict=True):
-            slot.set(value)
-        self._names = self._inventory.count_names()
+    def values(self) -> list[Any]:
+        return list(map(call, self._getters))
 
     def can_shadow(self, value: Any) -> bool:
-        return id(value) not in self._fixed and not issubclass(type(value), _TESTED_BY_IDENTITY)
+        return type(value) in NUMBERS or not (
+            id(value) in self._constant_objects or issubclass(type(value), _TESTED_BY_IDENTITY)
+        )
 
-    def save(self) -> Snapshot:
+    def save(self, values: list[Any]) -> Snapshot:
         """A snapshot with no key, for an env that is not in an episode."""
-        walk = _Walk(self._fixed)
-        values = [slot.get() for slot in self.changing]
-        walk.outline(values, set())
-        return Snapshot(values, walk.contents)
+        records = SavedRecords(self._no_objects, self._constant_objects)
+        records.types_in(tuple(values))
+        return values, self._no_objects, (records.contents, ())
 
-    def capture(self) -> tuple[Key, Snapshot]:
-        walk, roles = _Walk(self._fixed), self._roles
-        values, exact, unread = [], [], []
-        for slot, role in roles.of.items():
-            held, part = slot.get(), None
-            value = unwrapped(held)
-            if role is Role.STATE or (role is Role.IGNORED and not self.can_shadow(value)):
-                part = walk.exact(held)
-            elif role is Role.COUNTER:
-                part = roles.class_of(slot, int(value))
-            elif role is not Role.CLOCK:
-                unread.append((slot, role, value))
-            values.append(value)
-            exact.append(part)
-        outline = []
-        for slot, role, value in unread:
-            marks: set[Hashable] = set()
-            if role is Role.IGNORED and walk.has_met(value):
-                roles.promote([slot])  # what is written here is read under another name
-            walk.outline(value, marks)
-            outline.append(frozenset(marks) if role is Role.IGNORED else None)
-        return Key(tuple(exact), tuple(outline)), Snapshot(values, walk.contents)
+    def restore(self, snapshot: Snapshot, assignments: list[Callable[[], None]]) -> None:
+        """Puts the objects back, then gives each variable its value or a shadow of it."""
+        _, objects, records = snapshot
+        if records is not _NO_RECORDS and not (self._records_intact and records is self._origin[2]):
+            for write, item, contents in records[0]:
+                write(item, contents)
+            self._objects_intact = False  # a record may hold an object that has joined the state
+        if objects.contents and not (self._objects_intact and objects is self._origin[1]):
+            objects.restore()
+        self._origin = snapshot
+        self._objects_intact = self._records_intact = False
+        for assign in assignments:
+            assign()
+
+    def capture(self, values: list[Any], key: list[Hashable], wrote: bool) -> Snapshot:
+        """Saves the env as a call has left it, and adds its key to ``key``.
+
+        Unless the call ``wrote`` through a shadow, the objects behind shadows are as restored.
+        """
+        roots = []
+        for value in values[self._state]:
+            cls = type(value)
+            if cls in ATOMS:
+                key.append(value if value == value else "nan")
+            elif cls is tuple and ATOMS.issuperset(map(type, value)) and all(map(eq, value, value)):
+                key.append(value)
+            else:
+                key.append(_InObjects)
+                roots.append(value)
+        if self.counters:
+            counts = map(int, map(unwrapped, values[self._counters]))
+            key += map(self._roles.class_of, self.counters, counts)
+
+        types: tuple[Hashable, ...] = ()
+        has_records = self._has_waived
+        for value in values[self._ignored] if self.ignored else ():
+            cls = type(value)
+            if cls in SHADOWS:
+                value = value._value
+                cls = type(value)
+            types += (cls,)
+            if cls in ATOMS:
+                key.append(value if cls in _FLAGS else None)
+            elif self.can_shadow(value):
+                key.append(None)
+                has_records = True
+            else:
+                key.append(_InObjects)
+                roots.append(value)
+
+        objects = self._saved(roots) if roots else self._no_objects
+        records = self._records(values, objects, wrote) if has_records else _NO_RECORDS
+        key += objects.number, types + records[1]
+        return values, objects, records
 
     @staticmethod
-    def _mutables_under(values: list[Any], seen: dict[int, Any]) -> Iterator[tuple[Any, list[Any]]]:
-        pending = list(values)
-        while pending:
-            item = pending.pop()
-            kind = kind_of(type(item))
-            if kind is None or id(item) in seen:
-                continue
-            if kind.write is not None:
-                seen[id(item)] = item
-            if type(item) is np.ndarray and not item.flags.writeable and item.base is None:
-                continue
-            parts = kind.read(item)
-            pending.extend(parts)
-            if kind.write is not None:
-                yield item, parts
+    def is_in_objects(part: Hashable) -> bool:
+        """Whether this part of a key leaves its variable's value to the number of the objects."""
+        return part is _InObjects
 
-    def _prepare_quick_check(self) -> None:
-        """Lays the constants out so that comparing them all takes no Python loop."""
-        self._views: list[Any] = []
-        self._arrays: list[Any] = []
-        self._others = []
-        for item, parts in self._watched:
-            if isinstance(item, dict):
-                self._views += [item.keys(), item.values()]
-            elif isinstance(item, list | set | deque):
-                self._views.append(item)
-            elif type(item) is np.ndarray:
-                self._arrays.append(item.tobytes)
+    def spelled_out(self, key: Sequence[Any]) -> tuple[Hashable, ...]:
+        """A key's entry for each of ``keyed``, with the contents of its objects."""
+        *parts, number, _ = key
+        inside = iter(self._object_keys[number])
+        return tuple(next(inside) if part is _InObjects else part for part in parts)
+
+    def _saved(self, roots: list[Any]) -> SavedObjects:
+        self._objects_intact = self._origin[1].are_still(roots)
+        if self._objects_intact:
+            return self._origin[1]
+        objects = SavedObjects(roots, self._constant_objects)
+        objects.number = self._numbers.setdefault(objects.keys, len(self._numbers))
+        if objects.number == len(self._object_keys):
+            self._object_keys.append(objects.keys)
+        objects.keys = self._object_keys[objects.number]  # one copy is enough
+        return objects
+
+    def _records(self, values: list[Any], objects: SavedObjects, wrote: bool) -> Records:
+        records, held = SavedRecords(objects, self._constant_objects), []
+        is_intact = not (wrote or self._has_waived)
+        before = self._origin[0][self._ignored]
+        for variable, now, then in zip(self.ignored, values[self._ignored], before, strict=True):
+            value, then = unwrapped(now), unwrapped(then)
+            if type(value) in ATOMS or not self.can_shadow(value):
+                is_intact &= type(then) is type(value)
             else:
-                self._others.append((item, parts))
-        self._lengths = list(map(len, self._views))
-        self._items = list(chain.from_iterable(self._views))
-        self._bytes = list(map(call, self._arrays))
-
-    def _contents_unchanged(self) -> bool:
-        return (
-            list(map(len, self._views)) == self._lengths
-            and all(map(is_, chain.from_iterable(self._views), self._items))
-            and list(map(call, self._arrays)) == self._bytes
-            and not any(has_changed(item, parts) for item, parts in self._others)
-        )
-
-
-class _Walk:
-    """One pass over the changing slots, which saves each mutable object that it meets."""
-
-    def __init__(self, fixed: dict[int, Any]) -> None:
-        self._fixed = fixed
-        self._numbers: dict[int, int] = {}
-        self._outlined: set[int] = set()
-        self.contents: list[tuple[Any, Any, list[Any]]] = []
-
-    def has_met(self, value: Any) -> bool:
-        owner = value.base if type(value) is np.ndarray and value.base is not None else value
-        return id(owner) in self._numbers or id(owner) in self._outlined
-
-    def exact(self, value: Any) -> Hashable:
-        cls: Any = type(value)
-        if cls in ATOMS:
-            return value if value == value else "nan"
-        if is_shadow(value):
-            read(value)
-            return None
-        if id(value) in self._fixed:
-            return "constant", id(value)
-        if id(value) in self._numbers:
-            return "shared", self._numbers[id(value)]
-        kind = kind_of(cls)
-        if kind is None:
-            return _opaque(value)
-        parts = kind.read(value)
-        if kind is WHOLE and parts == [None]:
-            return _opaque(value)
-        if kind.write is not None:
-            self._numbers[id(value)] = len(self._numbers)
-            self.contents.append((kind.write, value, parts))
-        keys = map(self.exact, parts)
-        return cls, frozenset(keys) if cls is set or cls is frozenset else tuple(keys)
-
-    def outline(self, value: Any, marks: set[Hashable]) -> None:
-        value = unwrapped(value)
-        cls: Any = type(value)
-        marks.add(cls)
-        if cls in ATOMS or id(value) in self._fixed or id(value) in self._outlined:
-            return
-        if id(value) in self._numbers:
-            marks.add(self._numbers[id(value)])
-        elif is_real_generator(value):
-            raise ModelError(RESEEDED)
-        elif (kind := kind_of(cls)) is not None:
-            parts = kind.read(value)
-            if kind.write is not None:
-                self._outlined.add(id(value))
-                self.contents.append((kind.write, value, parts))
-            for part in parts:
-                self.outline(part, marks)
-
-
-def _opaque(value: Any) -> Hashable:
-    if type(value) is Uniform:
-        raise ModelError("a continuous draw is kept for a later step; keep only what it decides")
-    if is_real_generator(value):
-        raise ModelError(RESEEDED)
-    if type(value).__module__.startswith("pe_gym."):
-        return "constant", id(value)
-    if isinstance(value, Iterator) or not isinstance(value, Hashable):
-        raise ModelError(
-            f"its state holds a {type(value).__name__}, which cannot be saved and restored; "
-            "keep the state in numbers, arrays, containers or plain objects"
-        )
-    return value
+                is_intact &= value is then and value is not now and not records.has_met(value)
+                held.append((variable, value))
+        if is_intact:
+            self._records_intact = True
+            return self._origin[2]
+        types = []
+        for variable, value in held:
+            if records.has_met(value):  # what is written here is read under another name
+                self._roles.promote([variable])
+            types.append(records.types_in(value))
+        if self._has_waived:
+            records.types_in(tuple(values[self._waived]))
+        return records.contents, tuple(types)

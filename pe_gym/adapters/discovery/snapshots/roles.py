@@ -1,4 +1,6 @@
-"""What each changing slot is to the model. Every slot starts with the smallest claim."""
+"""What each changing variable is to the model. Each starts as ignored, and is promoted
+through the roles in order for as long as replays show that it matters more.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,7 +10,7 @@ import gymnasium as gym
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
 from pe_gym.adapters.discovery.snapshots.shadows import LOW_CAP
-from pe_gym.adapters.discovery.snapshots.slots import Slot
+from pe_gym.adapters.discovery.snapshots.slots import Variable
 from pe_gym.errors import ModelError
 
 _MOST_WIDENINGS = 8
@@ -18,7 +20,7 @@ class Role(Enum):
     IGNORED = auto()
     """Written, but never looked at."""
     CLOCK = auto()
-    """Counts the steps, and decides nothing but truncation."""
+    """Counts the steps, and decides nothing but truncation and rewards."""
     COUNTER = auto()
     """Only grows and is only compared, so all values past its last threshold are alike."""
     STATE = auto()
@@ -31,44 +33,48 @@ class Revised(Abandoned):
 
 
 class Roles:
-    """A slot with no role is constant."""
+    """A variable with no role is constant."""
 
-    def __init__(self, named: Sequence[str] | None) -> None:
-        self.of: dict[Slot, Role] = {}
+    def __init__(self, named: Sequence[str] | None, saved_by_env: Variable | None = None) -> None:
+        """``saved_by_env`` is the value of ``get_state()``, where that stands for the env."""
+        self.of: dict[Variable, Role] = {saved_by_env: Role.STATE} if saved_by_env else {}
         self.named = named
-        self._ranges: dict[Slot, list[tuple[int, int]]] = {}
+        self.on_trust = named is not None or saved_by_env is not None
+        self._ranges: dict[Variable, list[tuple[int, int]]] = {}
 
-    def having(self, *roles: Role) -> list[Slot]:
-        return [slot for slot, role in self.of.items() if role in roles]
+    def having(self, *roles: Role) -> list[Variable]:
+        return [variable for variable, role in self.of.items() if role in roles]
 
-    def is_waived(self, slot: Slot) -> bool:
+    def is_waived(self, variable: Variable) -> bool:
         """``state=`` speaks for the env. Its wrappers are always worked out."""
-        return self.named is not None and not isinstance(slot.owner, gym.Wrapper)
+        return self.named is not None and not isinstance(variable.owner, gym.Wrapper)
 
-    def promote(self, slots: Iterable[Slot]) -> None:
-        """Gives each of these slots its next role, and raises ``Revised`` if there are any."""
-        promoted = {slot: self._next(slot) for slot in slots}
+    def promote(self, variables: Iterable[Variable]) -> None:
+        """Gives each of these variables its next role, and raises ``Revised`` if there are any."""
+        promoted = {variable: self._next(variable) for variable in variables}
         if promoted:
             self.of.update(sorted(promoted.items(), key=lambda pair: pair[0].label))
             raise Revised
 
     def unrepeatable(self) -> ModelError:
-        hint = "state= leaves out something that matters, or " if self.named is not None else ""
+        word = "get_state()" if self.named is None else "state="
+        hint = f"{word} leaves out something that matters, or " if self.on_trust else ""
         return ModelError(
             f"replays differ, so {hint}it has a source of randomness or memory that was not "
-            "captured; draw from self.np_random, and keep the state in attributes"
+            "captured; draw from self.np_random, and keep the state in attributes or in what "
+            "get_state() returns"
         )
 
-    def class_of(self, counter: Slot, value: int) -> int:
+    def class_of(self, counter: Variable, value: int) -> int:
         """The least value that no comparison seen so far can tell from ``value``."""
-        last, period = self._ranges.get(counter, [(0, 1)])[-1]
+        last, period = self._ranges[counter][-1] if counter in self._ranges else (0, 1)
         return value if value < last else last + (value - last) % period
 
-    def is_exact(self, counter: Slot, value: int) -> bool:
+    def is_exact(self, counter: Variable, value: int) -> bool:
         """Whether ``value`` is under a low cap. It is merged with no other, so may be read."""
         return counter in self._ranges and value < self._ranges[counter][-1][0] <= LOW_CAP
 
-    def widen(self, counter: Slot, threshold: int = 0, modulus: int = 1) -> None:
+    def widen(self, counter: Variable, threshold: int = 0, modulus: int = 1) -> None:
         history = self._ranges.setdefault(counter, [(0, 1)])
         last, period = history[-1]
         if threshold > last or period % modulus:
@@ -77,18 +83,18 @@ class Roles:
                 self.promote([counter])
             raise Revised
 
-    def _next(self, slot: Slot) -> Role:
-        role = self.of.get(slot)
+    def _next(self, variable: Variable) -> Role:
+        role = self.of.get(variable)
         if role is None:
-            named = any(is_called(slot, name) for name in self.named or ())
+            named = any(is_called(variable, name) for name in self.named or ())
             return Role.STATE if named else Role.IGNORED
         if role is Role.IGNORED:
             return Role.CLOCK
         if role is Role.CLOCK:
-            return Role.WAIVED if self.is_waived(slot) else Role.COUNTER
+            return Role.WAIVED if self.is_waived(variable) else Role.COUNTER
         return Role.STATE
 
 
-def is_called(slot: Slot, name: str) -> bool:
-    """Whether ``name`` is the slot's, or that of an object which holds the slot."""
-    return f".{name}." in f".{slot.label}."
+def is_called(variable: Variable, name: str) -> bool:
+    """Whether ``name`` is the variable's, or that of an object which holds the variable."""
+    return f".{name}." in f".{variable.label}."

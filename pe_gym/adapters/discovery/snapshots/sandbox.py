@@ -1,53 +1,133 @@
 """Prepares an env for replay, and leaves it afterwards exactly as it was."""
 
+import gc
 import io
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from functools import partial
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from pe_gym.adapters import blackjack
+from pe_gym.adapters.discovery import minigrid
 from pe_gym.adapters.discovery.draws.chooser import Chooser
 from pe_gym.adapters.discovery.draws.conversions import lenient_conversions
 from pe_gym.adapters.discovery.draws.entropy import Entropy, is_real_generator
 from pe_gym.adapters.discovery.snapshots.containers import MISSING
+from pe_gym.adapters.discovery.snapshots.explicit import Accessors, ExplicitState
 from pe_gym.adapters.discovery.snapshots.guards import TableGuard, frozen_arrays
 from pe_gym.adapters.discovery.snapshots.loggers import quiet
-from pe_gym.adapters.discovery.snapshots.slots import Inventory, Slot, patched
+from pe_gym.adapters.discovery.snapshots.seeding import with_real_seeding
+from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable, patched
 from pe_gym.adapters.recorders import bypassing_watchers, muted, muting_files
 from pe_gym.adapters.wrappers import Env, layers_of
 
 # Global generators are patched, so discoveries take turns.
 _ONE_AT_A_TIME = RLock()
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
-@dataclass(frozen=True)
+class Handling(NamedTuple):
+    """How the caller wants the env reset, saved and restored."""
+
+    reset_seed: int | None = None
+    reset_options: dict[str, Any] | None = None
+    accessors: Accessors | None = None
+
+
 class Sandbox:
-    env: Env
-    chooser: Chooser
-    inventory: Inventory
-    guards: Collection[str]
-    guard: TableGuard
-    generators: list[Any]
-    """The real ones that the env can reach."""
-    substitutes: dict[Slot, Any]
-    reset_options: dict[str, Any] | None
+    """An env whose draws go to ``chooser``. Whatever is changed for that, ``undo`` changes back."""
+
+    def __init__(
+        self, env: Env, handling: Handling, guards: Collection[str], undo: ExitStack
+    ) -> None:
+        self.env, self.handling, self.guards = env, handling, guards
+        self.chooser, self.table_guard = Chooser(), TableGuard()
+        self.is_resetting = False
+        self._entropy = Entropy(self.chooser)
+        if blackjack.is_standard(env.unwrapped):
+            _deal_from_the_model(env.unwrapped, undo)
+        undo.enter_context(bypassing_watchers(env))
+        undo.enter_context(muting_files(self.chooser))
+        undo.enter_context(quiet(self.chooser))
+        undo.enter_context(minigrid.drawing_seeds(env, self.chooser, self._seeded))
+
+        self._everything = self.inventory = Inventory(layers_of(env))
+        undo.callback(self._everything.put_back)
+        if "arrays" in guards:
+            undo.enter_context(frozen_arrays(self._everything))
+        undo.enter_context(self._entropy.diverting_globals())
+        undo.enter_context(lenient_conversions(self._everything.functions))
+        self._substitutes = self._find_substitutes()
+        self.generators = list(filter(is_real_generator, self._everything.landmarks.values()))
+        """The real ones that the env can reach."""
+        for item in (*self._entropy.stand_ins, *self._substitutes.values()):
+            self._everything.landmarks[id(item)] = item
+
+        self.explicit: ExplicitState | None = None
+        if handling.accessors is not None:
+            self.explicit = ExplicitState(handling.accessors, env.unwrapped, self._everything)
+            undo.callback(self.explicit.rewind)
+            self.rewind()
+            self.inventory = Inventory(layers_of(env), closed=env.unwrapped)
 
     def reset(self) -> Any:
-        if self.reset_options is None:
-            return self.env.reset()
-        return self.env.reset(options=deepcopy(self.reset_options))  # envs pop from it
+        seed, options, _ = self.handling
+        arguments = {} if options is None else {"options": deepcopy(options)}  # envs pop from it
+        if self.explicit is not None:
+            self.explicit.exists = True
+        self.is_resetting = True
+        try:
+            if seed is None:
+                return self.env.reset(**arguments)
+            return self._seeded(partial(self.env.reset, seed=seed, **arguments))
+        finally:
+            self.is_resetting = False
 
     def rewind(self) -> None:
         """Back to the env as it was given, but with the stand-ins."""
-        self.inventory.put_back()
-        for slot, substitute in self.substitutes.items():
-            slot.set(substitute)
+        if self.explicit is not None:
+            self.explicit.rewind()
+        self._everything.put_back()
+        for variable, substitute in self._substitutes.items():
+            variable.set(substitute)
+
+    def _seeded(self, reset: Callable[[], Any]) -> Any:
+        return with_real_seeding(reset, self._entropy, self._everything)
+
+    def _find_substitutes(self) -> dict[Variable, Any]:
+        # Envs and spaces make their generator on first use.
+        for item in self._everything.landmarks.values():
+            if isinstance(item, gym.Env | gym.Space) and not isinstance(item, gym.Wrapper):
+                vars(item).setdefault("_np_random", None)
+        self._everything.new_variables()
+        substitutes = {}
+        substitute: Any
+        for variable, value in self._everything.found.items():
+            if variable.name == "_np_random" and variable.get() is None:
+                substitute = self._entropy.generator
+            elif _is_iterator(value):
+                substitute = _Tripwire(self.chooser, variable.label)
+            else:
+                substitute = self._entropy.stand_in_for(muted(value))
+            if substitute is value and "tables" in self.guards:
+                substitute = self.table_guard.twin_of(value)
+            if substitute is not value:
+                substitutes[variable] = substitute
+        return substitutes
+
+
+@contextmanager
+def sandboxed(env: Env, handling: Handling, guards: Collection[str]) -> Iterator[Sandbox]:
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), ExitStack() as undo:
+        # Snapshots pile up, and the collector would go through them all again and again.
+        undo.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        yield Sandbox(env, handling, guards, undo)
 
 
 class _Tripwire:
@@ -62,51 +142,6 @@ class _Tripwire:
         )
 
     __iter__ = send = __next__
-
-
-@contextmanager
-def sandboxed(
-    env: Env, guards: Collection[str], reset_options: dict[str, Any] | None
-) -> Iterator[Sandbox]:
-    chooser, guard, layers = Chooser(), TableGuard(), layers_of(env)
-    entropy = Entropy(chooser)
-    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), ExitStack() as undo:
-        if blackjack.is_standard(env.unwrapped):
-            _deal_from_the_model(env.unwrapped, undo)
-        undo.enter_context(bypassing_watchers(env))
-        undo.enter_context(muting_files(chooser))
-        undo.enter_context(quiet(chooser))
-        inventory = Inventory(layers)
-        undo.callback(inventory.put_back)
-        if "arrays" in guards:
-            undo.enter_context(frozen_arrays(inventory))
-        undo.enter_context(entropy.diverting_globals())
-        undo.enter_context(lenient_conversions(inventory.functions))
-
-        # Envs and spaces make their generator on first use.
-        for item in inventory.landmarks.values():
-            if isinstance(item, gym.Env | gym.Space) and not isinstance(item, gym.Wrapper):
-                vars(item).setdefault("_np_random", None)
-        inventory.new_slots()
-        substitutes = {}
-        substitute: Any
-        for slot, value in inventory.found.items():
-            if slot.label.endswith("._np_random") and slot.get() is None:
-                substitute = entropy.generator
-            elif _is_iterator(value):
-                substitute = _Tripwire(chooser, slot.label)
-            else:
-                substitute = entropy.stand_in_for(muted(value))
-            if substitute is value and "tables" in guards:
-                substitute = guard.twin_of(value)
-            if substitute is not value:
-                substitutes[slot] = substitute
-        generators = list(filter(is_real_generator, inventory.landmarks.values()))
-        for item in (*entropy.stand_ins, *substitutes.values()):
-            inventory.landmarks[id(item)] = item
-        yield Sandbox(
-            env, chooser, inventory, guards, guard, generators, substitutes, reset_options
-        )
 
 
 def _deal_from_the_model(env: Env, undo: ExitStack) -> None:

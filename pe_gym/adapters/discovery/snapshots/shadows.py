@@ -1,92 +1,130 @@
-"""Values that report being looked at. They prove that an attribute does not matter.
+"""Shadows: stand-ins for values, which report being looked at.
 
-An attribute that seems only to be written is swapped for a shadow before each step. Arithmetic on
-a shadow and writes into it give more shadows. Anything else that could steer the step, such as a
-comparison, an index or a conversion, is recorded as a read.
+A variable that seems not to matter is swapped for a shadow before each step. Arithmetic on a
+shadow and writes into it give more shadows. A comparison is a question, which the replayer then
+answers both ways. Anything else that could steer the step, such as an index, is a read.
 """
 
 import copy
 import math
 import operator
+import sys
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pe_gym.adapters.discovery.draws.chooser import call_site
+from pe_gym.adapters.discovery.draws.continuous import Continuous
 from pe_gym.adapters.discovery.snapshots.containers import NUMBERS
-from pe_gym.adapters.discovery.snapshots.slots import Slot
+from pe_gym.adapters.discovery.snapshots.slots import Variable
+from pe_gym.adapters.discovery.snapshots.source import only_reports, only_truncates
+from pe_gym.adapters.discovery.snapshots.usage import Comparison, Usage
 
 _CONTAINERS = (list, dict, set, deque, tuple, np.ndarray)
 _WRITERS = {"append", "appendleft", "extend", "insert", "add", "discard", "update", "clear", "fill"}
-_STANDARD = {"builtins", "collections", "numpy"}
+_STANDARD = {"builtins", "collections", "numpy", Continuous.__module__}
+_SUMMARIES = {np.mean, np.sum, np.std, np.var, np.median, np.max, np.min, np.copy}
+_UNKNOWN = object()
+"""The item under a key that a false answer said was there."""
 
 LOW_CAP = 32
 """Past this, a count that is read is taken as state at once: finding out late doubles the work."""
 
 
-@dataclass
-class Reads:
-    """What one call did with its shadows."""
+class Formula(NamedTuple):
+    """How a number was computed from clocks, so that it can be computed for any step."""
 
-    values: set[Slot] = field(default_factory=set)
-    thresholds: list[tuple[Slot, int]] = field(default_factory=list)
-    """A counter was compared in a way that tells ``n - 1`` from ``n``."""
-    moduli: list[tuple[Slot, int]] = field(default_factory=list)
-    capped: set[Slot] = field(default_factory=set)
-    """Counters that were ranked against a small number."""
-
-    def clear(self) -> None:
-        self.values.clear()
-        self.thresholds.clear()
-        self.moduli.clear()
-        self.capped.clear()
+    operation: Callable[..., Any]
+    operands: tuple[Any, ...]
+    """Numbers, clocks as their ``Variable``, and other formulas."""
 
 
 class Shadow:
-    """A real value, and the slots that it was computed from."""
+    """A real value, and the variables that it was computed from."""
 
-    __slots__ = ("_derived", "_reads", "_sources", "_value")
+    __slots__ = ("_formula", "_is_derived", "_sources", "_usage", "_value")
     _value: Any
-    _sources: frozenset[Slot]
-    _reads: Reads
-    _derived: bool
+    _sources: frozenset[Variable]
+    _usage: Usage
+    _is_derived: bool
+    _formula: Formula | None
 
-    def __init__(self, value: Any, sources: frozenset[Slot], reads: Reads, derived: bool = False):
-        fill = object.__setattr__
-        fill(self, "_value", value)
-        fill(self, "_sources", sources)
-        fill(self, "_reads", reads)
-        fill(self, "_derived", derived)
+    def __init__(
+        self,
+        value: Any,
+        sources: frozenset[Variable],
+        usage: Usage,
+        is_derived: bool = False,
+        formula: Formula | None = None,
+    ) -> None:
+        _SET_VALUE(self, value)
+        _SET_SOURCES(self, sources)
+        _SET_USAGE(self, usage)
+        _SET_DERIVED(self, is_derived)
+        _SET_FORMULA(self, formula)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        # The type of a slot's own value is part of the state, so it is free to see.
-        return type(read(self) if self._derived else self._value)
+        # The type of a variable's own value is part of the state, so it is free to see.
+        return type(read(self) if self._is_derived else self._value)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__array"):
             raise AttributeError(name)
+        if self._value is _UNKNOWN and name in _WRITERS:
+            return lambda *_, **__: None
         if _is_container(self._value) and hasattr(self._value, name):
             if name in _WRITERS:
-                return lambda *arguments: getattr(self._value, name)(*map(unwrapped, arguments))
+                self._usage.wrote = True
+                return partial(_write, getattr(self._value, name))
             if name == "copy":
                 return lambda: _apply(copy.copy, self)
-            if name == "get":
-                return self._get
+            if name in ("get", "setdefault"):
+                return lambda key, default=None: self._look_up(name, key, default)
         return getattr(read(self), name)
 
     def __getitem__(self, key: Any) -> Any:
-        return _apply(operator.getitem, self, key) if self._is_plain() else read(self)[key]
+        if not self._is_plain():
+            return read(self)[key]
+        if self._usage.lies and type(self._value) is dict and unwrapped(key) not in self._value:
+            return Shadow(_UNKNOWN, self._sources, self._usage, True)
+        return _apply(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _apply(operator.setitem, self, key, value)
 
-    def _get(self, key: Any, default: Any = None) -> Any:
-        if type(default) in NUMBERS and self._is_plain():
-            return _apply(dict.get, self, key, default)
-        return read(self).get(key, default)
+    def __contains__(self, item: Any) -> bool:
+        if not _is_container(self._value):
+            return read(item) in read(self)
+        return self._usage.answer(read(item) in self._value, self._sources)
+
+    def __bool__(self) -> bool:
+        if self._formula is None and (type(self._value) in NUMBERS or _is_container(self._value)):
+            return self._usage.answer(bool(self._value), self._sources)
+        return bool(read(self))
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        if function in _SUMMARIES and len(arguments) == 1 and not options and self._is_plain():
+            return _apply(function, self)
+        return function.__wrapped__(*map(read, arguments), **options)
+
+    def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> Any:
+        if type(other) is Shadow and other._formula is None:
+            sources, number = self._sources | other._sources, other._value
+        else:
+            sources, number = self._sources, read(other)
+        if self._formula is None and type(self._value) in NUMBERS and type(number) in NUMBERS:
+            truth = holds(self._value, number)
+            return type(truth)(self._usage.answer(bool(truth), sources))
+        return holds(read(self), read(other))
+
+    def _look_up(self, method: str, key: Any, default: Any) -> Any:
+        if (type(default) in NUMBERS or type(default) in _CONTAINERS) and self._is_plain():
+            return _apply(getattr(type(self._value), method), self, key, default)
+        return getattr(read(self), method)(key, default)
 
     def _is_plain(self) -> bool:
         """Whether no item is None, a flag or an object, which ``is`` could test unseen."""
@@ -94,41 +132,54 @@ class Shadow:
         if type(items) is np.ndarray:
             return items.dtype.kind in "iuf"
         if not _is_container(items):
-            return False
+            return items is _UNKNOWN
         kinds = set(map(type, items.values() if isinstance(items, dict) else items))
         return all(kind in NUMBERS or kind in _CONTAINERS for kind in kinds)
 
 
-class Count(Shadow):
-    """``sign * n + offset`` for a slot's whole number n. It reports what is asked about n."""
+# Assigning to a shadow's attribute assigns to its value's, so its own fields need these.
+_SET_VALUE, _SET_SOURCES, _SET_USAGE, _SET_DERIVED, _SET_FORMULA = (
+    vars(Shadow)[name].__set__
+    for name in ("_value", "_sources", "_usage", "_is_derived", "_formula")
+)
 
-    __slots__ = ("_offset", "_sign")
+
+class Count(Shadow):
+    """``sign * n + offset`` for a variable's whole number n. It reports what is asked about n.
+
+    Every replay does the same things to the same counts, so each remembers its results.
+    """
+
+    __slots__ = ("_offset", "_results", "_sign")
     _sign: int
     _offset: int
+    _results: dict[Hashable, Any]
 
-    def __init__(
-        self, value: Any, sources: frozenset[Slot], reads: Reads, sign: int = 1, offset: int = 0
-    ) -> None:
-        super().__init__(value, sources, reads)
-        object.__setattr__(self, "_sign", sign)
-        object.__setattr__(self, "_offset", offset)
+    @staticmethod
+    def of(variable: Variable, value: Any, usage: Usage, *, is_clock: bool) -> "Count":
+        formula = Formula(operator.pos, (variable,)) if is_clock else None
+        return Count(value, frozenset((variable,)), usage, False, formula)._placed(1, 0)
 
     def __add__(self, other: Any) -> Any:
+        if type(other) is int and other in self._results:
+            return self._results[other]
         if not (is_whole(other) or type(other) in (bool, np.bool_)):  # as in hits += cell == trap
             return _apply(operator.add, self, other)
-        offset = self._offset + int(other)
-        return Count(self._value + other, self._sources, self._reads, self._sign, offset)
+        total = self._mapped(operator.add, other)._placed(self._sign, self._offset + int(other))
+        if type(other) is int:
+            self._results[other] = total
+        return total
 
     def __sub__(self, other: Any) -> Any:
         return self + -int(other) if is_whole(other) else _apply(operator.sub, self, other)
 
     def __rsub__(self, other: Any) -> Any:
-        return Count(-self._value, self._sources, self._reads, -self._sign, -self._offset) + other
+        return self._mapped(operator.neg)._placed(-self._sign, -self._offset) + other
 
     def __mod__(self, other: Any) -> Any:
         if not is_whole(other) or other < 1:
             return read(self) % other
-        self._reads.moduli.extend((slot, int(other)) for slot in self._sources)
+        self._usage.moduli.extend((variable, int(other)) for variable in self._sources)
         return self._value % other
 
     def __bool__(self) -> bool:
@@ -137,22 +188,42 @@ class Count(Shadow):
     __radd__ = __iadd__ = __add__
     __isub__, __imod__ = __sub__, __mod__
 
+    def _mapped(self, operation: Callable[..., Any], *numbers: Any) -> "Count":
+        formula = self._formula and Formula(operation, (self._formula, *numbers))
+        return Count(operation(self._value, *numbers), self._sources, self._usage, False, formula)
+
+    def _placed(self, sign: int, offset: int) -> "Count":
+        for name, field in (("_sign", sign), ("_offset", offset), ("_results", {})):
+            object.__setattr__(self, name, field)
+        return self
+
     def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> Any:
-        if type(other) not in NUMBERS:
+        if type(other) not in NUMBERS or not self._usage.listening:
             return holds(read(self), read(other))
+        frame = sys._getframe(2) if self._formula else None
+        key = holds, other, call_site(frame)
+        if (comparison := self._results.get(key)) is None:
+            comparison = self._results[key] = self._comparison(holds, other, only_truncates(frame))
+        self._usage.comparisons.append(comparison)
+        return holds(self._value, other)
+
+    def _comparison(self, holds: Callable[[Any, Any], Any], other: Any, cuts: bool) -> Comparison:
+        [variable], thresholds, is_low_cap = self._sources, [], False
         if math.isfinite(other):
             near = math.floor((float(other) - self._offset) * self._sign)
-            if near < LOW_CAP and holds not in (operator.eq, operator.ne):
-                self._reads.capped.update(self._sources)
+            is_low_cap = near < LOW_CAP and holds not in (operator.eq, operator.ne)
             for n in (near, near + 1):
                 at = self._sign * n + self._offset
                 if holds(at, other) != holds(at - self._sign, other):
-                    self._reads.thresholds.extend((slot, n) for slot in self._sources)
-        return holds(self._value, other)
+                    thresholds.append(n)
+        return Comparison(variable, tuple(thresholds), is_low_cap, cuts)
+
+
+SHADOWS = frozenset({Shadow, Count})
 
 
 def is_shadow(value: Any) -> bool:
-    return type(value) is Shadow or type(value) is Count
+    return type(value) in SHADOWS
 
 
 def is_whole(value: Any) -> bool:
@@ -160,29 +231,40 @@ def is_whole(value: Any) -> bool:
 
 
 def unwrapped(value: Any) -> Any:
-    return value._value if is_shadow(value) else value
+    return value._value if type(value) in SHADOWS else value
 
 
 def read(value: Any) -> Any:
     """The real value, on record as having been looked at."""
-    if is_shadow(value):
-        value._reads.values.update(value._sources)
-    return unwrapped(value)
+    if type(value) in SHADOWS:
+        value._usage.reads.update(value._sources)
+        return value._value
+    return value
+
+
+def formula_of(value: Any) -> Formula | None:
+    """None unless ``value`` was computed from clocks and constants alone."""
+    formula: Formula | None = value._formula if type(value) in SHADOWS else None
+    return formula
 
 
 def converted(builtin: Callable[[Any], Any], shadow: Any) -> Any:
     """``builtin(shadow)``, with nothing read."""
     value = shadow._value
     if type(shadow) is Count and builtin in (int, float):
-        return Count(builtin(value), shadow._sources, shadow._reads, shadow._sign, shadow._offset)
+        if builtin not in shadow._results:
+            shadow._results[builtin] = shadow._mapped(builtin)._placed(shadow._sign, shadow._offset)
+        return shadow._results[builtin]
     if type(value) in NUMBERS or (shadow._is_plain() if builtin is sum else _is_container(value)):
         return _apply(builtin, shadow)
+    if type(value) is Continuous and builtin is float:
+        return shadow
     return builtin(read(shadow))
 
 
-def change_of(value: Any, slot: Slot) -> int | None:
-    """How much was added to ``slot``, if ``value`` is its own count plus a constant."""
-    if type(value) is Count and value._sign == 1 and slot in value._sources:
+def change_of(value: Any, variable: Variable) -> int | None:
+    """How much was added to ``variable``, if ``value`` is its own count plus a constant."""
+    if type(value) is Count and value._sign == 1 and variable in value._sources:
         return value._offset
     return None
 
@@ -192,12 +274,25 @@ def _is_container(value: Any) -> bool:
     return issubclass(type(value), _CONTAINERS) and type(value).__module__ in _STANDARD
 
 
+def _write(method: Callable[..., None], *arguments: Any, **items: Any) -> None:
+    method(*map(unwrapped, arguments), **{name: unwrapped(item) for name, item in items.items()})
+
+
 def _apply(operation: Callable[..., Any], *operands: Any) -> Any:
-    values = [unwrapped(operand) for operand in operands]
-    shadows = [operand for operand in operands if is_shadow(operand)]
-    sources = frozenset().union(*(shadow._sources for shadow in shadows))
-    reads = shadows[0]._reads
-    harmless = all(type(value).__module__ in _STANDARD for value in values)
+    values, terms, harmless = [], [], True
+    sources: frozenset[Variable] = frozenset()
+    for operand in operands:
+        value = term = operand
+        if type(operand) in SHADOWS:
+            value, term, usage = operand._value, operand._formula, operand._usage
+            sources = sources | operand._sources if sources else operand._sources
+        if type(value) not in NUMBERS and type(value) is not bool:
+            term, harmless = None, harmless and type(value).__module__ in _STANDARD
+        values.append(value)
+        terms.append(term)
+    usage.wrote |= type(values[0]) not in NUMBERS
+    if usage.lies and any(value is _UNKNOWN for value in values):
+        return Shadow(_UNKNOWN, sources, usage, True)
     try:
         result = operation(*values)
     except Exception:
@@ -205,8 +300,11 @@ def _apply(operation: Callable[..., Any], *operands: Any) -> Any:
         raise
     finally:
         if not harmless:
-            reads.values.update(sources)
-    return Shadow(result, sources, reads, derived=True) if harmless else result
+            usage.reads.update(sources)
+    if not harmless:
+        return result
+    formula = None if None in terms else Formula(operation, tuple(terms))
+    return Shadow(result, sources, usage, True, formula)
 
 
 def _define_operators() -> None:
@@ -214,12 +312,23 @@ def _define_operators() -> None:
         return lambda self, *others: _apply(operation, self, *others)
 
     def reflected(operation: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda self, other: _apply(
-            operation, other, self if type(other) in NUMBERS else _seen(self)
-        )
+        def apply(self: Shadow, other: Any) -> Any:
+            if type(other) not in NUMBERS:  # as in [0] * count
+                read(self)
+            return _apply(operation, other, self)
+
+        return apply
 
     def reading(operation: Callable[..., Any]) -> Callable[..., Any]:
         return lambda self, *others, **options: operation(read(self), *map(read, others), **options)
+
+    def writing(operation: Callable[..., str]) -> Callable[..., str]:
+        def as_text(self: Shadow, *form: str) -> str:
+            plain = type(self._value) in NUMBERS or _is_container(self._value)
+            unseen = plain and only_reports(sys._getframe(1))
+            return operation(self._value if unseen else read(self), *form)
+
+        return as_text
 
     def comparing(holds: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         return lambda self, other: self._compare(holds, other)
@@ -228,23 +337,20 @@ def _define_operators() -> None:
         setattr(Shadow, f"__{name}__", lazy(getattr(operator, f"__{name}__")))
         setattr(Shadow, f"__i{name}__", lazy(getattr(operator, f"__i{name}__")))
         setattr(Shadow, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
-    unary: list[Any] = [operator.neg, abs, round]
-    for operation in unary:
-        setattr(Shadow, f"__{operation.__name__}__", lazy(operation))
     for name in ("lt", "le", "gt", "ge", "eq", "ne"):
-        setattr(Shadow, f"__{name}__", reading(getattr(operator, name)))
-        setattr(Count, f"__{name}__", comparing(getattr(operator, name)))
-    readers: list[Any] = [bool, int, float, str, repr, format, hash, len, iter, next, reversed]
-    readers += [setattr, delattr, divmod, copy.copy, copy.deepcopy, math.floor, math.ceil]
-    readers += [operator.index, operator.contains, operator.delitem, operator.call, operator.invert]
-    for reader in readers:
-        setattr(Shadow, f"__{reader.__name__}__", reading(reader))
+        setattr(Shadow, f"__{name}__", comparing(getattr(operator, name)))
+    readers: list[Any] = [int, float, hash, len, iter, next, reversed, setattr, delattr, divmod]
+    readers += [copy.copy, copy.deepcopy, math.floor, math.ceil]
+    readers += [operator.index, operator.delitem, operator.call, operator.invert]
+    groups: list[tuple[Any, list[Any]]] = [
+        (lazy, [operator.neg, abs, round]),
+        (writing, [str, repr, format]),
+        (reading, readers),
+    ]
+    for wrap, operations in groups:
+        for operation in operations:
+            setattr(Shadow, f"__{operation.__name__}__", wrap(operation))
     Shadow.__array__ = reading(np.asarray)  # type: ignore[attr-defined]
-
-
-def _seen(shadow: Shadow) -> Shadow:
-    read(shadow)
-    return shadow
 
 
 _define_operators()

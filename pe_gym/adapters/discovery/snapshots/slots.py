@@ -6,12 +6,18 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from pe_gym.adapters.discovery.snapshots import containers
-from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, has_attributes, kind_of
+from pe_gym.adapters.discovery.snapshots.containers import (
+    ATOMS,
+    MISSING,
+    has_attributes,
+    has_changed,
+    kind_of,
+)
 
 # Their code keeps no env's state in globals or classes, and following it would never end.
 _LIBRARIES = sys.stdlib_module_names | {
@@ -20,28 +26,39 @@ _LIBRARIES = sys.stdlib_module_names | {
     *("gym", "stable_baselines3"),
 }
 _BOOKKEEPING = {"spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
+_BOOKKEEPING |= {"tile_cache"}  # MiniGrid's pictures of its tiles
 
 
 @dataclass(frozen=True, eq=False)
-class Slot:
-    """One named place. ``MISSING`` stands for its absence."""
+class Variable:
+    """One attribute, global or closure cell. ``MISSING`` stands for its absence."""
 
     label: str
     owner: Any
     get: Callable[[], Any]
     set: Callable[[Any], None]
+    name: str | None = None
+    """Its key, where it is kept in the dict of an object, class or module."""
+
+    @cached_property
+    def put(self) -> Callable[[Any], None]:
+        """A quicker ``set``, for any value but ``MISSING``."""
+        if self.name is None or isinstance(self.owner, type):
+            return self.set
+        return partial(_names_of(self.owner).__setitem__, self.name)
 
 
 @dataclass(eq=False)
-class _Namespace:
+class Namespace:
     label: str
     owner: Any
     view: Mapping[str, Any]
     known: set[str]
 
-    def slot(self, name: str) -> Slot:
+    def variable(self, name: str) -> Variable:
         read = partial(self.view.get, name, MISSING)
-        return Slot(f"{self.label}.{name}", self.owner, read, partial(_assign, self.owner, name))
+        write = partial(_assign, self.owner, name)
+        return Variable(f"{self.label}.{name}", self.owner, read, write, name)
 
 
 @contextmanager
@@ -57,41 +74,40 @@ def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
 class Inventory:
     """All that the layers of an env can reach, as it was found."""
 
-    def __init__(self, layers: list[Any]) -> None:
-        self.found: dict[Slot, Any] = {}
+    def __init__(self, layers: list[Any], closed: Any = None) -> None:
+        """The object ``closed`` is not looked into."""
+        self.found: dict[Variable, Any] = {}
         self.contents: list[tuple[Any, list[Any]]] = []
         """Each mutable container, with what it held."""
-        self.landmarks: dict[int, Any] = {}
-        """Objects known by identity: owners of slots, and whatever is not looked into."""
+        self.landmarks: dict[int, Any] = {id(closed): closed} if closed is not None else {}
+        """Objects known by identity: owners of variables, and whatever is not looked into."""
         self.functions: list[FunctionType] = []
         """Those of the env's author."""
-        self._namespaces: dict[int, _Namespace] = {}
+        self.namespaces: dict[int, Namespace] = {}
         self._globals: set[tuple[int, str]] = set()
-        self._seen: dict[int, Any] = {}
+        self._seen = dict(self.landmarks)
         self._pending = deque((layer, type(layer).__name__) for layer in layers)
         while self._pending:
             self._visit(*self._pending.popleft())
-        self._views = [namespace.view for namespace in self._namespaces.values()]
 
-    def count_names(self) -> int:
-        return sum(map(len, self._views))
-
-    def new_slots(self) -> list[Slot]:
+    def new_variables(self) -> list[Variable]:
         """Takes in the attributes that have been made since the last look."""
-        slots = []
-        for namespace in self._namespaces.values():
+        variables = []
+        for namespace in self.namespaces.values():
+            if namespace.known.issuperset(namespace.view):
+                continue
             for name in [name for name in namespace.view if name not in namespace.known]:
                 namespace.known.add(name)
                 if _may_hold_state(name):
-                    slots.append(namespace.slot(name))
-        self.found.update(dict.fromkeys(slots, MISSING))
-        return slots
+                    variables.append(namespace.variable(name))
+        self.found.update(dict.fromkeys(variables, MISSING))
+        return variables
 
     def put_back(self) -> None:
-        self.new_slots()
-        for slot, value in self.found.items():
-            if slot.get() is not value:
-                slot.set(value)
+        self.new_variables()
+        for variable, value in self.found.items():
+            if variable.get() is not value:
+                variable.set(value)
         for item, parts in self.contents:
             if has_changed(item, parts):
                 kind: Any = kind_of(type(item))
@@ -135,17 +151,19 @@ class Inventory:
             if cls not in ATOMS and not (cls is tuple and ATOMS.issuperset(map(type, item))):
                 self._pending.append((item, label))
 
-    def _add(self, slot: Slot) -> None:
-        self.found[slot] = slot.get()
-        self._follow([self.found[slot]], slot.label)
+    def _add(self, variable: Variable) -> None:
+        self.found[variable] = variable.get()
+        self._follow([self.found[variable]], variable.label)
 
     def _add_member(self, member: Any, owner: Any, label: str) -> None:
         read, write = containers.read_member, containers.write_member
-        self._add(Slot(label, owner, partial(read, member, owner), partial(write, member, owner)))
+        self._add(
+            Variable(label, owner, partial(read, member, owner), partial(write, member, owner))
+        )
 
-    def _namespace(self, owner: Any, label: str) -> _Namespace:
+    def _namespace(self, owner: Any, label: str) -> Namespace:
         view = _names_of(owner)
-        return self._namespaces.setdefault(id(owner), _Namespace(label, owner, view, set(view)))
+        return self.namespaces.setdefault(id(owner), Namespace(label, owner, view, set(view)))
 
     def _add_all(self, owner: Any, label: str) -> None:
         namespace = self._namespace(owner, label)
@@ -153,7 +171,7 @@ class Inventory:
             if isinstance(owner, type) and hasattr(type(value), "__get__"):
                 self._follow([value], label)
             elif _may_hold_state(name):
-                self._add(namespace.slot(name))
+                self._add(namespace.variable(name))
 
     def _visit_record(self, item: Any, label: str) -> None:
         if type(item).__dictoffset__:
@@ -172,7 +190,7 @@ class Inventory:
             return
         code = function.__code__
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._follow([cell], name)
+            self._follow([cell.cell_contents if name == "__class__" else cell], name)
         if not _is_library(function.__globals__.get("__name__")):
             self.functions.append(function)
             self._add_all(function, function.__name__)
@@ -189,17 +207,7 @@ class Inventory:
                 self._add_globals(vars(value), attributes, attributes, depth - 1)
             if (id(scope), name) not in self._globals:
                 self._globals.add((id(scope), name))
-                self._add(namespace.slot(name))
-
-
-def has_changed(item: Any, parts: list[Any]) -> bool:
-    kind: Any = kind_of(type(item))
-    now = kind.read(item)
-    if len(now) != len(parts):
-        return True
-    if kind.by_value and type(parts[0]) is bytes:
-        return bool(now[0] != parts[0])
-    return any(new is not old for new, old in zip(now, parts, strict=True))
+                self._add(namespace.variable(name))
 
 
 def _names_of(owner: Any) -> Any:
@@ -229,6 +237,7 @@ def _is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
+@lru_cache(4096)
 def _names_in(code: CodeType) -> tuple[list[str], list[str]]:
     """Those that may be globals, then all. ``self.agent`` is no use of a global ``agent``."""
     uses = [use for use in dis.get_instructions(code) if use.opcode in dis.hasname]

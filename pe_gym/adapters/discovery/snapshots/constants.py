@@ -1,0 +1,119 @@
+"""Notices a write to anything that has been taken as constant."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import chain, repeat
+from operator import call, is_, itemgetter
+from typing import Any
+
+import numpy as np
+
+from pe_gym.adapters.discovery.snapshots.containers import (
+    ATOMS,
+    MISSING,
+    WHOLE,
+    has_changed,
+    kind_of,
+)
+from pe_gym.adapters.discovery.snapshots.guards import NotConstant, TableGuard
+from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable
+from pe_gym.adapters.discovery.snapshots.watch import Saved, Watch, write_attributes
+
+_LARGE_OBJECT_BYTES = 1 << 16
+
+
+class Constants:
+    """``seem_unchanged`` is quick enough for every step. ``changed`` is exact, and names them."""
+
+    def __init__(
+        self, inventory: Inventory, changing: Collection[Variable], guard: TableGuard
+    ) -> None:
+        self._inventory, self._changing = inventory, changing
+        self._variables = [variable for variable in inventory.found if variable not in changing]
+        self._getters = [variable.get for variable in self._variables]
+        self._values = list(map(call, self._getters))
+        self.objects = dict(inventory.landmarks)
+        """By id, every object that belongs to the constants."""
+        self._contents = [
+            (item, parts)
+            for item, parts in _mutables_under(self._values, self.objects)
+            if not isinstance(item, np.ndarray) or item.flags.writeable
+        ]
+        others = _mutables_under([variable.get() for variable in changing], dict(self.objects))
+        if any(id(item) in guard.twins for item, _ in chain(self._contents, others)):
+            raise NotConstant("tables")  # the original can still be reached, and written
+        self._prepare_quick_check()
+
+    def seem_unchanged(self, changing_values: list[Any]) -> bool:
+        try:
+            if self._parts != list(map(call, self._read_parts)):
+                return False
+        except Exception:  # a name is gone, or holds something that == does not suit
+            return False
+        absent = self._most_names - sum(map(len, self._shared))
+        if absent and absent != sum(map(is_, changing_values, repeat(MISSING))):
+            return False
+        return self._watch.is_unchanged()
+
+    def changed(self) -> list[Variable]:
+        """The variables that were thought constant, or not known at all, and have been written."""
+        changed = self._inventory.new_variables()
+        if not all(map(is_, map(call, self._getters), self._values)):
+            pairs = zip(self._variables, self._values, strict=True)
+            changed += [variable for variable, value in pairs if variable.get() is not value]
+        if written := {id(item) for item, parts in self._contents if has_changed(item, parts)}:
+            for variable, value in zip(self._variables, self._values, strict=True):
+                under = _mutables_under([value], dict(self._inventory.landmarks))
+                if any(id(item) in written for item, _ in under):
+                    changed.append(variable)
+        return changed
+
+    def accept_bookkeeping(self) -> None:
+        """For when the quick check has failed over something that is never state."""
+        self._prepare_quick_check()
+
+    def _prepare_quick_check(self) -> None:
+        """Whole dicts of attributes are compared, except where they also hold what may change."""
+        saved: list[Saved] = [
+            (kind.write, item, parts)
+            for item, parts in self._contents
+            if (kind := kind_of(type(item))) and kind.write
+            if kind is not WHOLE or len(parts[0] or b"") < _LARGE_OBJECT_BYTES
+        ]
+        self._read_parts: list[Callable[[], Any]] = []
+        names = defaultdict(list)
+        for variable, value in zip(self._variables, self._values, strict=True):
+            if variable.name is None:
+                self._read_parts.append(variable.get)
+            elif value is not MISSING:
+                names[id(variable.owner)].append(variable.name)
+        mixed = {id(variable.owner) for variable in self._changing}
+        self._shared = []
+        for key, namespace in self._inventory.namespaces.items():
+            view = namespace.view
+            if key in mixed or view is namespace.owner:  # a module's other globals are not ours
+                self._shared.append(view)
+                self._read_parts += [partial(itemgetter(*names[key]), view)] if names[key] else []
+            else:
+                saved.append((write_attributes, view, dict(view)))
+        self._parts = list(map(call, self._read_parts))
+        absent = sum(variable.get() is MISSING for variable in self._changing)
+        self._most_names = sum(map(len, self._shared)) + absent
+        self._watch = Watch(saved, by_identity=False)
+
+
+def _mutables_under(values: list[Any], seen: dict[int, Any]) -> Iterator[tuple[Any, list[Any]]]:
+    pending = [value for value in values if type(value) not in ATOMS]
+    while pending:
+        item = pending.pop()
+        if id(item) in seen or (kind := kind_of(type(item))) is None:
+            continue
+        if kind.write is not None:
+            seen[id(item)] = item
+        if type(item) is np.ndarray and not item.flags.writeable and item.base is None:
+            continue
+        parts = kind.read(item)
+        pending.extend(parts)
+        if kind.write is not None:
+            yield item, parts

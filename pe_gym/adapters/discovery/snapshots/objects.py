@@ -1,0 +1,175 @@
+"""Saves the lists, arrays and objects that variables hold, and reduces them to a key."""
+
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from itertools import chain
+from operator import is_
+from typing import Any
+
+import numpy as np
+
+from pe_gym.adapters.discovery.draws.continuous import Continuous
+from pe_gym.adapters.discovery.draws.entropy import is_real_generator
+from pe_gym.adapters.discovery.draws.seeds import RESEEDED, DrawnSeed
+from pe_gym.adapters.discovery.snapshots.containers import (
+    ATOMS,
+    WHOLE,
+    is_record,
+    kind_of,
+    members_of,
+)
+from pe_gym.adapters.discovery.snapshots.shadows import SHADOWS, read, unwrapped
+from pe_gym.adapters.discovery.snapshots.watch import Saved, Watch, write_attributes
+from pe_gym.errors import ModelError
+
+_FEW = 3  # containers, which are quicker to save again than to watch
+_NAN = "nan"
+_EXACT = frozenset(cls for cls in ATOMS if not issubclass(cls, float | complex | np.floating))
+"""Types with no NaN, whose values are their own keys."""
+
+
+class SavedObjects:
+    """All that ``roots`` hold, at one moment. States that differ only elsewhere share one.
+
+    ``keys`` has an entry for each root, and is equal for two sets of objects that are alike in
+    their contents and in which of them are the same object.
+    """
+
+    __slots__ = ("_constants", "_watch", "contents", "keys", "number", "positions", "roots")
+
+    def __init__(self, roots: list[Any], constants: dict[int, Any]) -> None:
+        self.roots, self._constants = roots, constants
+        self.contents: list[Saved] = []
+        self.positions: dict[int, int] = {}
+        """By id, the order in which each mutable object was met."""
+        self.keys = tuple(map(self._key, roots))
+        self.number = 0
+        """Stands for ``keys``, which can be long."""
+        self._watch: Watch | None = None
+
+    def restore(self) -> None:
+        for write, item, contents in self.contents:
+            write(item, contents)
+        if self._watch is None and len(self.contents) > _FEW:
+            self._watch = Watch(self.contents, by_identity=True)
+
+    def are_still(self, roots: list[Any]) -> bool:
+        """Whether ``roots`` are these objects, as saved. False may only mean that it is unknown."""
+        return (
+            (self._watch is not None or not self.contents)
+            and len(roots) == len(self.roots)
+            and all(map(is_, roots, self.roots))
+            and (self._watch is None or self._watch.is_unchanged())
+        )
+
+    def _key(self, value: Any) -> Hashable:
+        cls: Any = type(value)
+        if cls in ATOMS:
+            return value if value == value else _NAN
+        if cls is tuple:
+            return value if _EXACT.issuperset(map(type, value)) else self._keys(value)
+        identity, positions = id(value), self.positions
+        if identity in positions:
+            return "shared", positions[identity]
+        if identity in self._constants:
+            return "constant", identity
+        if _is_plain_record(cls):
+            positions[identity] = len(positions)
+            attributes = value.__dict__
+            self.contents.append((write_attributes, attributes, attributes.copy()))
+            values = tuple(attributes.values())
+            is_flat = _EXACT.issuperset(map(type, values))
+            return cls, tuple(attributes), values if is_flat else self._keys(values)
+        if cls in SHADOWS:
+            read(value)
+            return None
+        kind = kind_of(cls)
+        if kind is None:
+            return _opaque(value)
+        parts = kind.read(value)
+        if kind.write is not None:
+            positions[identity] = len(positions)
+            self.contents.append((kind.write, value, parts))
+        if kind is WHOLE and parts[0] is None:
+            return _opaque(value)
+        if kind.by_value and type(parts[0]) is bytes and len(parts) <= 3:  # not a view
+            return cls, *parts
+        return cls, frozenset(self._keys(parts)) if cls in (set, frozenset) else self._keys(parts)
+
+    def _keys(self, items: Any) -> tuple[Hashable, ...]:
+        key = self._key
+        return tuple([x if type(x) in _EXACT else key(x) for x in items])
+
+
+class SavedRecords:
+    """Saves what ignored variables hold. Only the types in them go into a key."""
+
+    def __init__(self, state: SavedObjects, constants: dict[int, Any]) -> None:
+        self._positions, self._constants = state.positions, constants
+        self._met: set[int] = set()
+        self.contents: list[Saved] = []
+
+    def has_met(self, value: Any) -> bool:
+        """Whether ``value`` is, or is a view of, something that has been saved already."""
+        owner = value.base if type(value) is np.ndarray and value.base is not None else value
+        return id(owner) in self._positions or id(owner) in self._met
+
+    def types_in(self, value: Any) -> frozenset[Hashable]:
+        """Goes level by level, so that a long list of numbers or tuples takes no Python loop."""
+        marks: set[Hashable] = set()
+        level = [value]
+        while level:
+            kinds = set(map(type, level))
+            if not SHADOWS.isdisjoint(kinds):
+                level = list(map(unwrapped, level))
+                kinds = set(map(type, level))
+            marks |= kinds
+            if kinds <= ATOMS:
+                break
+            if kinds == {tuple}:
+                level = list(chain.from_iterable(level))
+            else:
+                inner = (self._save(item, marks) for item in level if type(item) not in ATOMS)
+                level = list(chain.from_iterable(inner))
+        return frozenset(marks)
+
+    def _save(self, item: Any, marks: set[Hashable]) -> list[Any]:
+        """Returns what the item holds."""
+        identity = id(item)
+        if identity in self._constants or identity in self._met:
+            return []
+        if identity in self._positions:
+            marks.add(self._positions[identity])
+            return []
+        if (kind := kind_of(type(item))) is None:
+            if is_real_generator(item):
+                raise ModelError(RESEEDED)
+            return []
+        parts = kind.read(item)
+        if kind.write is not None:
+            self._met.add(identity)
+            self.contents.append((kind.write, item, parts))
+        return [] if kind.by_value and type(parts[0]) is bytes and len(parts) <= 3 else parts
+
+
+@lru_cache(1024)
+def _is_plain_record(cls: Any) -> bool:
+    return is_record(cls) and not members_of(cls)
+
+
+def _opaque(value: Any) -> Hashable:
+    if type(value) is Continuous:
+        raise ModelError("a continuous draw is kept for a later step; keep only what it decides")
+    if type(value) is DrawnSeed:
+        raise ModelError("a seed is drawn and kept for a later step; keep the generator instead")
+    if is_real_generator(value):
+        raise ModelError(RESEEDED)
+    if type(value).__module__.startswith("pe_gym."):
+        return "constant", id(value)
+    if isinstance(value, Iterator) or not isinstance(value, Hashable):
+        raise ModelError(
+            f"its state holds a {type(value).__name__}, which cannot be saved and restored; "
+            "keep the state in numbers, arrays, containers or plain objects, or give the env "
+            "get_state() and set_state()"
+        )
+    return value

@@ -1,0 +1,153 @@
+"""Reads the env's source to see where one value goes, which saves replays that would show it.
+
+Each function answers False where the source is missing, or is not of the plain form it knows.
+"""
+
+import ast
+import inspect
+from functools import lru_cache
+from itertools import islice
+from operator import attrgetter
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from pe_gym.adapters.discovery.draws.chooser import ENTRY
+
+_span_of = attrgetter("lineno", "end_lineno", "col_offset", "end_col_offset")
+
+_LOG_METHODS = {"debug", "info", "warning", "error", "critical", "exception", "log"}
+_TEXT = (ast.FormattedValue, ast.JoinedStr, ast.BinOp, ast.Tuple, ast.keyword)
+
+
+class _Place(NamedTuple):
+    """The expression that a frame is working out, and the nodes around it, from the inside out."""
+
+    expression: ast.AST
+    around: list[Any]
+
+
+def only_truncates(frame: FrameType | None) -> bool:
+    """Whether the comparison being made in ``frame`` decides ``truncated`` and nothing else."""
+    innermost = True
+    while frame is not None and frame.f_code is not ENTRY:
+        place = _place_in(frame.f_code, frame.f_code.co_filename, frame.f_lasti)
+        if place is None or not (_sets_flag if innermost else _passes_flag)(place):
+            return False
+        frame, innermost = frame.f_back, False
+    return frame is not None
+
+
+def only_reports(frame: FrameType) -> bool:
+    """Whether the text being made in ``frame`` goes to ``print`` or a logger, and nowhere else."""
+    place = _place_in(frame.f_code, frame.f_code.co_filename, frame.f_lasti)
+    if place is None:
+        return False
+    for node, parent in zip([place.expression, *place.around], place.around, strict=False):
+        match node:
+            case ast.Call(ast.Name("print")):
+                return isinstance(parent, ast.Expr)
+            case ast.Call(ast.Attribute(logger, method)) if method in _LOG_METHODS:
+                return isinstance(parent, ast.Expr) and "log" in ast.unparse(logger).lower()
+            case ast.Call(ast.Name("str") | ast.Attribute(ast.Constant(), "format")):
+                pass
+            case _ if not isinstance(node, _TEXT):
+                return False
+    return False
+
+
+def _sets_flag(place: _Place) -> bool:
+    node, around = place
+    function = around[-1]
+    if not isinstance(node, ast.Compare) or len(node.ops) > 1:
+        return False
+    while _keeps_truth(around[0], node, function):
+        node, *around = around
+    match around:
+        case [ast.Tuple([_, _, _, flag, _]), ast.Return(), *_]:
+            return flag is node and _runs_once(around)
+        case [ast.Assign([ast.Name(name)]) as statement, *_]:
+            return _is_only_returned(name, statement, around)
+        case [ast.If(_, [ast.Assign([ast.Name(name)], ast.Constant(True))], []) as statement, *_]:
+            return _is_only_returned(name, statement, around)
+    return False
+
+
+def _passes_flag(place: _Place) -> bool:
+    """Whether a call's result, a step's five values, is passed on with the fourth unread."""
+    match place.around if isinstance(place.expression, ast.Call) else None:
+        case [ast.Return(), *_]:
+            return _runs_once(place.around)
+        case [ast.Assign([ast.Tuple([_, _, _, ast.Name(name), _])]) as statement, *_]:
+            return _is_only_returned(name, statement, place.around)
+    return False
+
+
+def _keeps_truth(parent: ast.AST, node: ast.AST, function: ast.AST) -> bool:
+    """``bool(late)``, or ``late and not terminated``."""
+    match parent:
+        case ast.Call(ast.Name("bool"), [_]):
+            return True
+        case ast.BoolOp(ast.And(), [first, second]):
+            match second if first is node else first:
+                case ast.UnaryOp(ast.Not(), ast.Name(name)):
+                    return all(_returns(name, 2, x) for x in _all(ast.Return, function))
+    return False
+
+
+def _is_only_returned(name: str, statement: Any, around: list[Any]) -> bool:
+    """Whether, after ``statement``, the local ``name`` is at most set to True, then returned."""
+    function = around[-1]
+    later = [
+        node for node in ast.walk(function) if getattr(node, "lineno", 0) > statement.end_lineno
+    ]
+    returns: list[Any] = [node for node in later if isinstance(node, ast.Return)]
+    if not (returns and all(_returns(name, 3, node) for node in returns) and _runs_once(around)):
+        return False
+    allowed = {node.value.elts[3] for node in returns}
+    for node in later:
+        match node:
+            case ast.Assign([target], ast.Constant(True)):
+                allowed.add(target)
+    shared = _all(ast.Global | ast.Nonlocal | ast.Lambda | ast.FunctionDef, function)
+    return shared == [function] and all(
+        node in allowed for node in later if isinstance(node, ast.Name) and node.id == name
+    )
+
+
+def _returns(name: str, position: int, statement: Any) -> bool:
+    match statement.value:
+        case ast.Tuple([_, _, _, _, _] as values):
+            return getattr(values[position], "id", None) == name
+    return False
+
+
+def _runs_once(around: list[Any]) -> bool:
+    return not any(isinstance(node, ast.For | ast.While | ast.Try | ast.With) for node in around)
+
+
+def _all(kind: Any, function: ast.AST) -> list[Any]:
+    return [node for node in ast.walk(function) if isinstance(node, kind)]
+
+
+@lru_cache(256)
+def _place_in(code: CodeType, file: str, instruction: int) -> _Place | None:
+    """``file`` is only part of the cache's key, since code objects are compared without it."""
+    try:
+        lines, first = inspect.getsourcelines(code)
+        indented = lines[0][:1].isspace()
+        module: Any = ast.parse(
+            "\n" * (first - 1 - indented) + "if 1:\n" * indented + "".join(lines)
+        )
+    except (OSError, SyntaxError, IndexError):
+        return None
+    function = module.body[0].body[0] if indented else module.body[0]
+    if not isinstance(function, ast.FunctionDef) or function.name != code.co_name:
+        return None
+    span = next(islice(code.co_positions(), instruction // 2, None))
+    pending: list[list[Any]] = [[function]]
+    while pending:
+        node, *around = nest = pending.pop()
+        if isinstance(node, ast.expr) and span == _span_of(node):
+            return _Place(node, around)
+        pending += ([child, *nest] for child in ast.iter_child_nodes(node))
+    return None
