@@ -322,6 +322,7 @@ class Model:
 
     def _adopt(self, outcomes: Outcomes) -> None:
         self.outcomes = outcomes
+        vars(self).pop("interface", None)  # one that is cached describes the old outcomes
         self.largest_reward = float(max(outcomes.rewards.max(), -outcomes.rewards.min()))
         paid = _products(outcomes.probabilities, outcomes.rewards)
         shape = (self.n_states, self.n_actions)

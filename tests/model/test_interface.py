@@ -43,3 +43,8 @@ def test_tables_by_observation():
     assert HIDDEN.anywhere(values > 4).tolist() == [True, False]
     assert HIDDEN.everywhere(values < 4).tolist() == [False, True]
     assert values[HIDDEN.examples][1] == 2
+
+
+def test_the_interface_follows_a_change_of_outcomes():
+    model = pe.Model(STAY).replace(observations=list("abcd"), layout=pe.Layout.grid((1, 4)))
+    assert model.with_terminal(np.arange(4) == 0).terminal.tolist() == [True, False, False, True]
