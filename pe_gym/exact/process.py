@@ -29,6 +29,8 @@ from pe_gym.solvers.tolerance import Tolerance
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+_ENOUGH_DIGITS = 1e-7
+
 
 class Flows(NamedTuple):
     """How often an episode makes each move, and where its probability ends up."""
@@ -85,32 +87,33 @@ class Process:
         return chain_of(mdp_of(self.model), rows_of(self.model, choices[0]), gamma)
 
     def solve(
-        self,
-        gamma: float,
-        tolerance: Tolerance,
-        rewards: Floats | None = None,
-        *,
-        relative: bool = False,
+        self, gamma: float, tolerance: Tolerance, rewards: Floats | None = None
     ) -> ChainValues:
         """The values with no horizon, which at γ = 1 need not be finite.
 
         ``rewards`` has one for each of ``moves``, and then states that are not reached are worth 0.
-        ``relative`` asks that even tiny values be right to ``tolerance`` of their own size.
+        Where rewards share a sign, the start's value keeps its digits however small it is.
         """
         chain = self.chain(gamma)
         if rewards is not None:
-            paid, offsets = self.at(0).probabilities * rewards, self.at(0).offsets
+            paid, offsets = self.moves.probabilities * rewards, self.moves.offsets
             chain = chain.stopped_at(~self.reached)._replace(
                 rewards=reduce_rows(np.add, paid, offsets),
                 magnitudes=reduce_rows(np.add, np.abs(paid), offsets),
             )
         settled = settle_loops(chain)
-        found = (solve_relative if relative else solve_chain)(settled.chain, tolerance)
+        found = solve_chain(settled.chain, tolerance)
+        if self.model.start is not None and (chain.rewards.min() >= 0 or chain.rewards.max() <= 0):
+            value, bound = map(self.over_start, (found.values, found.bounds))
+            if bound > _ENOUGH_DIGITS * abs(value):
+                found = solve_relative(settled.chain, tolerance, found.values)
         return found._replace(values=settled.completed(found.values))
 
     def visits(self, gamma: float) -> Visits:
         """The transposed solve: discounted steps from each state, with no horizon."""
-        return Visits(self.chain(gamma).stopped_at(~self.reached), self.start)
+        if gamma not in self._visits:
+            self._visits[gamma] = Visits(self.chain(gamma).stopped_at(~self.reached), self.start)
+        return self._visits[gamma]
 
     # The moves that episodes can make.
 
@@ -269,6 +272,10 @@ class Process:
     @cached_property
     def _rewards_at(self) -> Callable[[int], tuple[Floats, Floats]]:
         return rewards_by_step(self.model)
+
+    @cached_property
+    def _visits(self) -> dict[float, Visits]:
+        return {}
 
     def _tally(self) -> Tally:
         return Tally(self.start.copy(), np.zeros(self.model.n_states), np.zeros(len(self.entries)))

@@ -80,7 +80,7 @@ class Forecast(Result):
             return None
         process = self.process
         try:
-            found = process.solve(self.gamma, TOLERANCE, process.moves.rewards, relative=True)
+            found = process.solve(self.gamma, TOLERANCE, process.moves.rewards)
         except ConvergenceError:
             return None
         return process.over_start(found.values) if found.proven else None

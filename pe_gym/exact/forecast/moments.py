@@ -77,8 +77,7 @@ def unlimited_moments(
         if not np.isfinite(paid).all():
             table[:, k:] = np.nan
             break
-        # The start's value may be far below those that it can reach, and it is the one reported.
-        found = process.solve(gamma**k, TOLERANCE, paid, relative=True)
+        found = process.solve(gamma**k, TOLERANCE, paid)
         if not found.proven and k <= 2:
             raise ConvergenceError(
                 "episodes are too long for their return to be forecast accurately; give a horizon"

@@ -4,11 +4,12 @@ A residual in that system is a wrong start. So it misplaces no more probability 
 and adds no more visits than that total times the longest episode.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
 
-from pe_gym.arrays import EPSILON, Floats, offsets_of, owners
+from pe_gym.arrays import EPSILON, Floats, owners
 from pe_gym.errors import ConvergenceError
 from pe_gym.solvers.certificate import ROUND_UP, UNDERFLOW
 from pe_gym.solvers.chain import Chain
@@ -17,7 +18,9 @@ from pe_gym.solvers.linear.elimination import visits_by_elimination
 from pe_gym.solvers.linear.solving import approximate_values, longest_time
 from pe_gym.solvers.tolerance import Tolerance
 
-_AIM = 1e-10
+_SMALL = 20_000
+"""Up to this many moves elimination is tried first. Above, only if iterating falls short."""
+_AIM = 5e-9
 _MOST_MISPLACED = 1e-6
 
 
@@ -33,23 +36,28 @@ class Visits:
             labels, _ = graph.components(chain)
             looping = graph.closed_components(chain, labels)[labels]
         self._chain, self._start = chain.stopped_at(looping), start
-        eliminated = visits_by_elimination(self._chain, start)
-        self._finite = _by_iteration(self._chain, start) if eliminated is None else eliminated
-        self.counts: Floats = np.where(looping, np.inf, self._finite)
-        self.misplaced = self._residual if eliminated is None else 0.0
+        self.misplaced = math.inf
         """The probability that iterating left in the wrong place. Elimination subtracts nothing,
-        so its counts keep their digits however small they are."""
+        so its counts keep their digits however small they are, and this is then 0."""
+        for attempt in ("eliminate", "iterate")[:: 1 if len(chain.targets) <= _SMALL else -1]:
+            if attempt == "iterate":
+                self._finite = _by_iteration(self._chain, start)
+                self.misplaced = self._residual()
+            elif (eliminated := visits_by_elimination(self._chain, start)) is not None:
+                self._finite, self.misplaced = eliminated, 0.0
+            if self.misplaced <= 2 * _AIM:
+                break
         if not self.misplaced <= _MOST_MISPLACED:
             raise ConvergenceError(
                 "episodes are too long for their visits to be counted accurately; give a horizon"
             )
+        self.counts: Floats = np.where(looping, np.inf, self._finite)
 
     @cached_property
     def error_bound(self) -> float:
         """The errors of all finite counts total no more than this."""
-        return self._residual * longest_time(self._chain) * ROUND_UP
+        return self._residual() * longest_time(self._chain) * ROUND_UP
 
-    @cached_property
     def _residual(self) -> float:
         """The total size of the residual, with the rounding in it."""
         chain, counts, n = self._chain, self._finite, self._chain.n_states
@@ -68,15 +76,19 @@ def occupancy(chain: Chain, start: Floats) -> Floats:
 
 
 def _by_iteration(chain: Chain, start: Floats) -> Floats:
-    n, sources = chain.n_states, owners(chain.offsets)
-    order = np.argsort(chain.targets, kind="stable")
-    leaving = chain.exit_probability + np.bincount(sources, chain.chances, n)
+    from scipy.sparse import csr_array
+
+    n = chain.n_states
+    moves = csr_array(
+        (chain.chances, chain.targets.view(np.int32), chain.offsets.view(np.int32)), (n, n)
+    )
+    arrivals, ones = moves.T.tocsr(), np.ones(n)
     # The same form holds with flows reversed, though this exit probability can be negative.
     reversed_chain = Chain(
-        offsets_of(np.bincount(chain.targets, minlength=n)).view(np.uint32),
-        sources[order].view(np.uint32),
-        chain.chances[order],
-        leaving - np.bincount(chain.targets, chain.chances, n),
+        arrivals.indptr.astype(np.uint32),
+        arrivals.indices.astype(np.uint32),
+        arrivals.data,
+        chain.exit_probability + moves @ ones - arrivals @ ones,
         chain.stay,
         start.copy(),
         start.copy(),
