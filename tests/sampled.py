@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 import pe_gym as pe
+from pe_gym.model import Clock
 
 BEST = [0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]
 """An optimal policy for FrozenLake-v1."""
@@ -67,3 +68,9 @@ def every_episode(model, probabilities, horizon):
 
 def discounted(steps, gamma):
     return sum(gamma**t * step[1] for t, step in enumerate(steps))
+
+
+def ticking():
+    """Each of three steps is the last with chance 1/2, and then pays 1.5, 1 or 0.5."""
+    model = pe.Model([[[(0.5, 0, 1.5, True), (0.5, 0, 0.0, False)]]], start=0)
+    return model.replace(time_limit=3, clock=Clock(np.array([0]), np.array([[1.5], [1], [0.5]])))

@@ -1,5 +1,6 @@
 """``pe-gym rollout``, and what the other verbs that play episodes share with it."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Option
@@ -12,10 +13,15 @@ from pe_gym.cli.reports import fields_of, print_json, write_image
 from pe_gym.errors import ModelError
 from pe_gym.sampling.play.actors import blank_model, numbered
 from pe_gym.sampling.play.rollouts import checked_run, spaces_of
+from pe_gym.sheets import literal
 
 EpisodeCount = Annotated[int, Option("--episodes", help="How many episodes to play.")]
 Simulate = Annotated[
     bool, Option("--simulate", help="Play on the env's exact model, which is far faster.")
+]
+Start = Annotated[
+    str | None,
+    Option("--start", metavar="OBSERVATION", help="Start every episode here, such as 13,2,1."),
 ]
 DEFAULT_EPISODES = 1_000
 _ANYWHERE = "any observation"  # stands for those of a space that cannot be listed
@@ -73,3 +79,11 @@ def open_playable(policy: str, world: Any, q_table: bool = False, epsilon: float
     if isinstance(chosen, dict) and _ANYWHERE in chosen:
         return lambda _: chosen[_ANYWHERE]
     return chosen
+
+
+def listed_values(text: str | None, read: Callable[[str], Any] = literal) -> Any:
+    """An option's one value, or the list of those that commas separate."""
+    if text is None:
+        return None
+    values = [read(part) for part in text.split(",")]
+    return values if len(values) > 1 else values[0]

@@ -16,6 +16,10 @@ _EPISODIC = (
     "Grid4x3",
     "WindyGrid",
     "Gambler",
+    "DynaMaze",
+    "FourRooms",
+    "MaximizationBias",
+    "DeepSea",
 )
 _CONTINUING = ("Grid5x5", "TwoState", "RiverSwim", "Forest", "CarRental", "Inventory", "Queue")
 

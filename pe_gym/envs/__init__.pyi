@@ -8,6 +8,10 @@ from .corridors import ShortCorridor as ShortCorridor
 from .corridors import SlipperyWalk as SlipperyWalk
 from .gambler import Gambler as Gambler
 from .grid_world import GridWorld as GridWorld
+from .learning import DeepSea as DeepSea
+from .learning import DynaMaze as DynaMaze
+from .learning import FourRooms as FourRooms
+from .learning import MaximizationBias as MaximizationBias
 from .operations import Inventory as Inventory
 from .operations import Queue as Queue
 from .table_env import TableEnv as TableEnv

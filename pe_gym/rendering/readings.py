@@ -12,6 +12,7 @@ from pe_gym.exact.forecast.forecasting import Forecast
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.solution import Solution
 from pe_gym.exact.summary import rounded_up
+from pe_gym.learning import Learning, Study
 from pe_gym.model import Model
 from pe_gym.rendering.digits import brief, heading
 from pe_gym.sampling import Estimate
@@ -68,6 +69,8 @@ def readings_of(model: Model, shown: Any, *, with_q: bool = True) -> Readings:
         return Readings(visits, caption="expected visits in an episode", quantity="visits")
     if isinstance(shown, Estimate):
         return _of_estimate(model, shown)
+    if isinstance(shown, Learning | Study):
+        return _of_learning(model, shown.best if isinstance(shown, Study) else shown)
     if isinstance(shown, Mapping):
         return _of_numbers(model, _listed(model, shown))
     values = getattr(shown, "values", shown)
@@ -122,12 +125,25 @@ def _worth_showing(result: Solution) -> Mask:
 
 def _of_estimate(model: Model, estimate: Estimate) -> Readings:
     values = estimate.values[: len(model.distinct_observations)]
-    if estimate.model is None:  # its observations are then in the order that they were seen
+    if estimate.observations != model.distinct_observations:  # they are in the order seen
         values = _listed(model, dict(zip(estimate.observations, estimate.values, strict=True)))
     caption = (
         f"{heading(estimate.estimator.title, estimate.gamma)} · {len(estimate.episodes):,} episodes"
     )
     return replace(_of_numbers(model, values), caption=caption)
+
+
+def _of_learning(model: Model, learned: Learning) -> Readings:
+    """The first run's own estimates, and its greedy actions."""
+    readings = _of_numbers(model, learned.q[0])
+    if learned.critic is not None:
+        readings = replace(readings, values=learned.critic[0], q=None)
+    facts = (
+        heading(learned.title, learned.gamma),
+        f"{learned.checkpoints[-1]:,} episodes",
+        f"policy worth {brief(learned.greedy_values[0, -1])}",
+    )
+    return replace(readings, caption=" · ".join(facts), quantity="learned value")
 
 
 def _above_noise(value: float, noise: float) -> str:

@@ -6,14 +6,17 @@ import numpy as np
 
 from pe_gym.exact.forecast.forecasting import Forecast
 from pe_gym.exact.result import Evaluation
+from pe_gym.learning import Learning, Study, Tracker
 from pe_gym.model import Model
 from pe_gym.rendering.picture import FilePath, Picture
 from pe_gym.rendering.plots.curves import plot_learning_curves, plot_returns
 from pe_gym.rendering.plots.figures import picture_of, private_figure
+from pe_gym.rendering.plots.learning import plot_learning
 from pe_gym.rendering.raster.overlay import render
 from pe_gym.sampling import Comparison, Episodes, Estimate, LearningCurves
 
-DRAWABLE = (Evaluation, Forecast, Estimate, Episodes, Comparison, LearningCurves)
+_PLOTTED = (Episodes, Comparison, LearningCurves, Learning, Study, Tracker)
+DRAWABLE = (Evaluation, Forecast, Estimate, *_PLOTTED)
 
 
 def save_image(source: Any, result: Any, path: FilePath) -> None:
@@ -24,11 +27,13 @@ def save_image(source: Any, result: Any, path: FilePath) -> None:
 def picture_for(result: Any, source: Any = None) -> Picture:
     if isinstance(result, Estimate):
         return render(result.model or _model_of_seen(result), result)
-    if not isinstance(result, Episodes | Comparison | LearningCurves):
+    if not isinstance(result, _PLOTTED):
         return render(getattr(result, "model", source), result)
     figure = private_figure()
     if isinstance(result, LearningCurves):
         plot_learning_curves(result, ax=figure.add_subplot())
+    elif isinstance(result, Learning | Study | Tracker):
+        plot_learning(result, ax=figure.add_subplot())
     else:
         # Episodes with no discount of their own are summarised undiscounted, so the plot is too.
         undiscounted = isinstance(result, Episodes) and result.gamma is None

@@ -1,5 +1,6 @@
-"""The loop that draws episodes from a model's arrays."""
+"""Draws starts, outcomes and rewards from a model's arrays, inside compiled loops."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.compiling import Kernel, helper
+from pe_gym.model import Model
 
 _BLOCK = 128
 
@@ -25,9 +27,61 @@ class Dice(NamedTuple):
 def dice_for(offsets: Ints, chances: Floats) -> Dice:
     counts = np.diff(offsets)
     keep, alias = chances * np.repeat(counts, counts), np.arange(len(chances), dtype=np.uint32)
-    _pair_up(offsets, keep, alias, *np.empty((2, counts.max()), np.int32))
+    _pair_up(offsets.astype(np.int32), keep, alias, *np.empty((2, counts.max()), np.int32))
     # Unsigned indices spare the compiled loop its tests for negative ones.
     return Dice(offsets.astype(np.uint32), keep, alias)
+
+
+class Dynamics(NamedTuple):
+    """A model, ready to draw from. A move is an entry of ``dice``, and of the arrays after it."""
+
+    starts: Ints
+    start_dice: Dice
+    rows_a_state: int
+    dice: Dice
+    successors: Ints
+    done: Mask
+    rewards: Floats
+    deviations: Floats
+    """Of each reward's noise. Empty if there is none."""
+    clock_columns: Ints
+    """Each move's column of ``clock_rewards``, or -1. Empty if the model has no clock."""
+    clock_rewards: Floats
+
+
+def dynamics_of(model: Model, probabilities: Floats | None = None) -> tuple[Dynamics, Ints]:
+    """Also gives the outcome that each move stands for.
+
+    There is a row for each state and action. A policy's ``probabilities`` leave one for each state.
+    """
+    outcomes, start = model.outcomes, model.required_start("an episode")
+    rows_a_state, offsets, chances = model.n_actions, outcomes.offsets, outcomes.probabilities
+    entries = np.arange(len(chances), dtype=np.int32)
+    if probabilities is not None:
+        chances = chances * np.repeat(probabilities.ravel(), np.diff(offsets))
+        entries = entries[chances > 0]
+        rows_a_state, offsets = 1, np.searchsorted(entries, offsets[:: model.n_actions])
+    noise, columns, clock_rewards = np.empty(0), np.empty(0, np.int32), np.empty((1, 1))
+    if model.reward_variances is not None:
+        noise = np.sqrt(model.reward_variances[entries])
+    if model.clock is not None:
+        columns = np.full(len(chances), -1, np.int32)
+        columns[model.clock.entries] = np.arange(len(model.clock.entries))
+        columns, clock_rewards = columns[entries], model.clock.rewards.copy()
+    starts = np.flatnonzero(start).astype(np.uint32)
+    dynamics = Dynamics(
+        starts=starts,
+        start_dice=dice_for(np.array([0, len(starts)]), start[starts]),
+        rows_a_state=rows_a_state,
+        dice=dice_for(offsets, chances[entries]),
+        successors=outcomes.successors[entries].astype(np.uint32),
+        done=outcomes.done[entries],
+        rewards=outcomes.rewards[entries],
+        deviations=noise,
+        clock_columns=columns,
+        clock_rewards=clock_rewards,
+    )
+    return dynamics, entries
 
 
 @Kernel
@@ -67,6 +121,25 @@ def _roll(offsets: Ints, keep: Floats, alias: Ints, row: int, uniform: float) ->
     kept = int(place - int(place) < keep[entry])
     drawn: int = (alias[entry] + kept * (entry - alias[entry])) & 0x7FFFFFFF
     return drawn
+
+
+@helper
+def roll(dice: Dice, row: int, uniform: float) -> int:
+    return _roll(dice.offsets, dice.keep, dice.alias, row, uniform)
+
+
+@helper
+def reward_of(dynamics: Dynamics, move: int, step: int, stream: int) -> tuple[int, float]:
+    """A model knows only the variance of a reward's noise, so that is drawn as normal."""
+    reward = dynamics.rewards[move]
+    if len(dynamics.clock_columns) and dynamics.clock_columns[move] >= 0:
+        reward = dynamics.clock_rewards[step, dynamics.clock_columns[move]]
+    if len(dynamics.deviations) and dynamics.deviations[move] > 0:
+        stream, radius = next_uniform(stream)
+        stream, angle = next_uniform(stream)
+        normal = math.sqrt(-2 * math.log(1 - radius)) * math.cos(2 * math.pi * angle)
+        reward += dynamics.deviations[move] * normal
+    return stream, reward
 
 
 @Kernel

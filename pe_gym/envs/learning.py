@@ -1,0 +1,128 @@
+"""Tasks that tell learners apart."""
+
+from typing import Any
+
+import numpy as np
+
+from pe_gym.envs.grid_model import GOAL, START, Action, Rules, grid_model
+from pe_gym.envs.parameters import chance, count, number
+from pe_gym.envs.table_env import TableEnv
+from pe_gym.envs.textbook_grids import _Preset
+from pe_gym.model import Layout, Model
+from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
+
+_FOUR_ROOMS = """
+    #############
+    #S....#.....#
+    #.....#.....#
+    #...........#
+    #.....#.....#
+    #.....#.....#
+    ##.####.....#
+    #.....###G###
+    #.....#.....#
+    #.....#.....#
+    #...........#
+    #.....#.....#
+    #############
+"""
+
+
+class DynaMaze(_Preset):
+    """Sutton & Barto's Example 8.1: a small maze that pays 1 at the goal.
+
+    The shortest path has 14 steps. The book discounts by 0.95.
+    """
+
+    MAP = """
+        .......#G
+        ..#....#.
+        S.#....#.
+        ..#......
+        .....#...
+        .........
+    """
+
+
+class FourRooms(TableEnv):
+    """Sutton, Precup and Singh's four rooms, with the goal in the eastern hallway.
+
+    A move fails with chance ``slip``, and then goes one of the other three ways. The goal pays 1.
+    """
+
+    def __init__(self, slip: float = 1 / 3, render_mode: str | None = None) -> None:
+        slip = chance("slip", slip)
+        moves = {"left": LEFT, "down": DOWN, "right": RIGHT, "up": UP}
+        actions = [
+            Action(name, move, [(1 - slip if m == move else slip / 3, m) for m in moves.values()])
+            for name, move in moves.items()
+        ]
+        tiles = np.array([list(row) for row in _FOUR_ROOMS.split()])
+        model = grid_model(tiles, actions, Rules(rewards={GOAL: 1}))
+        super().__init__(model, render_mode=render_mode)
+
+
+class MaximizationBias(TableEnv):
+    """Sutton & Barto's Example 6.7: noise makes a losing choice look good.
+
+    In A (state 0), action 1 ends the episode and action 0 leads to B (state 1); neither pays. Each
+    of B's ``actions`` ends it, and pays a normal draw with this ``mean`` and ``deviation``.
+    """
+
+    def __init__(
+        self,
+        actions: int = 10,
+        mean: float = -0.1,
+        deviation: float = 1.0,
+        render_mode: str | None = None,
+    ) -> None:
+        gamble = [(1.0, 2, number("mean", mean), True)]
+        at_a = {0: [(1.0, 1, 0.0, False)], 1: [(1.0, 2, 0.0, True)]}
+        choices = range(count("actions", actions, least=2, most=10_000))
+        table = {0: at_a, 1: dict.fromkeys(choices, gamble), 2: {0: [(1.0, 2, 0.0, True)]}}
+        model = Model(table, start=0)
+        variances = np.zeros(len(model.outcomes.done))
+        variances[2 : 2 + actions] = number("deviation", deviation, least=0) ** 2
+        layout = Layout(np.array([[1, 0, 2]]), np.array([["B", START, GOAL]]))
+        model = model.replace(reward_variances=variances, layout=layout)
+        super().__init__(model, render_mode=render_mode)
+
+
+class DeepSea(TableEnv):
+    """Osband and others' deep sea: one path in 2^size pays, so dithering never finds it.
+
+    Each step goes down a row of a ``size`` × ``size`` grid, and a column left or right. Going right
+    costs ``cost / size``, and from the last cell also pays 1. In each cell it is action 0 or 1, as
+    drawn from ``shuffle_seed``; with None it is always 1.
+    """
+
+    def __init__(
+        self,
+        size: int = 10,
+        cost: float = 0.01,
+        shuffle_seed: int | None = 0,
+        render_mode: str | None = None,
+    ) -> None:
+        size = count("size", size, most=3_000)
+        cells = np.arange(size * size)[:, None]
+        rows, columns = np.divmod(cells, size)
+        right_action: Any = np.ones_like(cells)
+        if shuffle_seed is not None:
+            dice = np.random.default_rng(count("shuffle_seed", shuffle_seed, least=0, most=2**63))
+            right_action = dice.integers(2, size=cells.shape)
+        right, last = np.arange(2) == right_action, rows == size - 1
+        below = (rows + 1) * size + np.clip(columns + 2 * right - 1, 0, size - 1)
+        model = Model.from_outcomes(
+            (size * size, 2),
+            states=cells,
+            actions=[0, 1],
+            probabilities=1,
+            successors=np.where(last, cells, below),
+            rewards=right * ((cells == size * size - 1) - number("cost", cost) / size),
+            done=last,
+            start=0,
+        )
+        tiles = np.where(cells == 0, START, ".").reshape(size, size)
+        reachable = np.where(columns <= rows, cells, -1).reshape(size, size)
+        moves = ((1, -1), (1, 1)) if shuffle_seed is None else ()
+        super().__init__(model, layout=Layout(reachable, tiles, moves), render_mode=render_mode)

@@ -1,0 +1,1 @@
+"""Tabular control: the learners of Sutton and Barto, run on a model."""

@@ -1,0 +1,115 @@
+"""The table of methods: each one's name, options, loop, and what else that loop needs."""
+
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pe_gym.compiling import Kernel
+from pe_gym.learning.control import dyna, multi_step, one_step, policy_gradient
+from pe_gym.learning.control.acting import Agent, Env, own_copy
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    title: str
+    kernel: Kernel[..., None]
+    defaults: Mapping[str, Any]
+    """The options that it takes. An alpha of None is scaled to the task's returns."""
+    extras: Callable[[Env, Agent, Mapping[str, Any]], tuple[Any, ...]] = lambda *_: ()
+    """For a new run, the kernel's arguments after the env and the agent."""
+    exploring_starts: bool = False
+
+    @property
+    def has_critic(self) -> bool:
+        """If so, the agent's table holds preferences, and the critic is the first extra."""
+        return "critic_alpha" in self.defaults
+
+
+def _trajectory(env: Env) -> multi_step.Trajectory:
+    room = env.horizon + 1  # memory is taken only as far as it is written
+    return multi_step.Trajectory(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room))
+
+
+def _twins(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    return (one_step.Twins(own_copy(agent.q), own_copy(agent.q)),)
+
+
+def _n_steps(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    return _trajectory(env), options["n"]
+
+
+def _traces(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    states, actions = np.empty((2, agent.q.size), np.int64)
+    return multi_step.Traces(np.zeros(agent.q.shape), states, actions), options["lam"]
+
+
+def _soft_episodes(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    return _trajectory(env), np.empty(agent.q.shape, np.int64), False
+
+
+def _exploring_episodes(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    return _trajectory(env), np.empty(agent.q.shape, np.int64), True
+
+
+def _experience(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    return dyna.Experience.empty(agent.q.shape, len(env.dynamics.done)), options["planning_steps"]
+
+
+def _critic(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    n_observations, n_actions = agent.q.shape
+    critic = policy_gradient.Critic(own_copy(np.zeros(n_observations)), options["critic_alpha"])
+    return critic, own_copy(np.zeros(n_actions))
+
+
+def _baseline(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    return *_critic(env, agent, options), _trajectory(env)
+
+
+_TD = {"alpha": 0.1, "epsilon": 0.1}
+METHODS = {
+    "q_learning": Method("Q-learning", one_step.q_learning, _TD),
+    "sarsa": Method("SARSA", one_step.sarsa, _TD),
+    "expected_sarsa": Method("Expected SARSA", one_step.expected_sarsa, _TD),
+    "double_q_learning": Method("Double Q-learning", one_step.double_q_learning, _TD, _twins),
+    "n_step_sarsa": Method("n-step SARSA", multi_step.n_step_sarsa, _TD | {"n": 4}, _n_steps),
+    "sarsa_lambda": Method("SARSA(λ)", multi_step.sarsa_lambda, _TD | {"lam": 0.8}, _traces),
+    "monte_carlo": Method(
+        "Monte Carlo control",
+        multi_step.monte_carlo,
+        {"alpha": "1/n", "epsilon": 0.1},
+        _soft_episodes,
+    ),
+    "exploring_starts": Method(
+        "Monte Carlo with exploring starts",
+        multi_step.monte_carlo,
+        {"alpha": "1/n", "epsilon": 0.0},
+        _exploring_episodes,
+        exploring_starts=True,
+    ),
+    "dyna_q": Method("Dyna-Q", dyna.dyna_q, _TD | {"planning_steps": 5}, _experience),
+    "reinforce": Method(
+        "REINFORCE", policy_gradient.reinforce, {"alpha": None, "critic_alpha": 0.1}, _baseline
+    ),
+    "actor_critic": Method(
+        "actor-critic", policy_gradient.actor_critic, {"alpha": 0.1, "critic_alpha": 0.1}, _critic
+    ),
+}
+_SHORT_NAMES = {
+    "q": "q_learning",
+    "qlearning": "q_learning",
+    "double_q": "double_q_learning",
+    "mc": "monte_carlo",
+    "monte_carlo_es": "exploring_starts",
+    "dyna": "dyna_q",
+}
+
+
+def method_name(given: object) -> str:
+    name = str(given).lower().replace("-", "_").replace(" ", "_")
+    name = _SHORT_NAMES.get(name, name)
+    if name not in METHODS:
+        raise ValueError(f"method is {reprlib.repr(given)}; it must be one of {', '.join(METHODS)}")
+    return name

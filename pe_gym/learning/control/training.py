@@ -1,0 +1,246 @@
+"""Runs a learner many times, on all cores, and scores it at each checkpoint.
+
+Each run has a random stream of its own, so the result does not depend on the number of threads.
+"""
+
+import reprlib
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Event
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pe_gym.arrays import Floats, Ints, Mask, read_only
+from pe_gym.compiling import cores
+from pe_gym.errors import ConvergenceError, ModelError
+from pe_gym.learning.control.acting import (
+    EPISODE,
+    LAST_EPISODE,
+    N_COUNTERS,
+    OVERRAN,
+    STEPS_LEFT,
+    Agent,
+    Env,
+    own_copy,
+)
+from pe_gym.learning.control.methods import METHODS
+from pe_gym.learning.control.results import Learning
+from pe_gym.learning.control.schedules import schedule_of
+from pe_gym.learning.scoring import Scorer
+from pe_gym.limits import MAX_HORIZON
+from pe_gym.model import Model
+from pe_gym.policy import Policy
+from pe_gym.policy.agents.batches import as_chances
+from pe_gym.policy.greedy_rows import greedy_rows
+from pe_gym.progress import Progress
+from pe_gym.sampling.play.drawing import Dynamics, dynamics_of
+from pe_gym.sampling.play.simulation import too_long
+
+_STEPS_A_CALL = 2_000_000  # between calls, Ctrl-C is heard
+_ENTRIES_SCORED_AT_ONCE = 2_000_000
+_UPDATES_A_STEP = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What all the settings of one call to ``learn`` share."""
+
+    scorer: Scorer
+    horizon: int | None
+    """Where episodes are cut."""
+    checkpoints: Ints
+    streams: NDArray[np.uint64]
+    """One for each run."""
+    use_masks: bool
+    threads: int | None
+
+    @property
+    def model(self) -> Model:
+        return self.scorer.model
+
+    @cached_property
+    def allowed(self) -> Mask:
+        """By observation, the actions that every state behind it offers."""
+        interface, offered = self.model.interface, self.model.available
+        if self.use_masks and interface.masks is not None:
+            advised = offered & interface.masks
+            offered = np.where(advised.any(axis=1, keepdims=True), advised, offered)
+        allowed = interface.total(~offered, self._acting) == 0
+        if not allowed.any(axis=1).all():
+            observation = interface.observations.keys[int(allowed.any(axis=1).argmin())]
+            raise ModelError(
+                f"the states that show observation {reprlib.repr(observation)} have no action in "
+                "common, so none can be learned there; put the action mask in the observation"
+            )
+        return allowed
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        return dynamics_of(self.model)[0]
+
+    @cached_property
+    def exploring_dynamics(self) -> Dynamics:
+        anywhere = self.model.interface.reached | (self.model.required_start("learning") > 0)
+        return dynamics_of(self.model.replace(start=anywhere / anywhere.sum()))[0]
+
+    @cached_property
+    def scaled_alpha(self) -> float:
+        """A step of α times a large return would make a softmax certain at once, and for good."""
+        uniform = Policy.uniform(self.model.interface).probabilities
+        size = np.clip(abs(np.nan_to_num(self.scorer.start_values(uniform[None])[0])), 1, 1e12)
+        return float(f"{0.1 / size:.1g}")
+
+    def by_state(self, policies: Floats) -> Floats:
+        """From ``(N, observations, A)``. A state that no episode acts in gets any valid rule."""
+        interface = self.model.interface
+        policies = policies[:, interface.index]
+        if not interface.offers_every_action:
+            policies[:, ~self._acting] = Policy.uniform(interface).probabilities[~self._acting]
+        return policies
+
+    @cached_property
+    def _acting(self) -> Mask:
+        return self.model.reachable()
+
+
+class Training:
+    """The runs of one method with one value for each option."""
+
+    def __init__(self, task: Task, method: str, options: Mapping[str, Any]) -> None:
+        self._task, self._name, self._method, self._options = task, method, METHODS[method], options
+        episodes, runs, allowed = int(task.checkpoints[-1]), len(task.streams), task.allowed
+        alpha = task.scaled_alpha if options["alpha"] is None else options["alpha"]
+        self._alpha = schedule_of("alpha", alpha, episodes)
+        self._epsilon = schedule_of("epsilon", options.get("epsilon", 0.0), episodes)
+        if self._method.has_critic and self._alpha.visit_power:
+            raise ValueError(
+                f"alpha is {self._alpha.setting!r}, which would bias the gradient of {method}; "
+                "give a number or a Decay"
+            )
+        self._initial = _initial_table(options["initial"], allowed)
+        self._shows = task.model.interface.index.astype(np.uint32)
+        self._allowed = np.argsort(~allowed, axis=1, kind="stable").astype(np.uint32)
+        self._n_allowed = allowed.sum(axis=1)
+        self._returns, self._lengths = np.zeros((runs, episodes)), np.zeros((runs, episodes), int)
+        self._q = np.empty((runs, *allowed.shape))
+        self._critics = np.empty((runs, len(allowed))) if self._method.has_critic else None
+        self._stopped = Event()
+
+    def result(self) -> Learning:
+        task = self._task
+        greedy, behaviour = np.concatenate([self._scores(tables) for tables in self._groups()], 1)
+        first_policy = task.by_state(greedy_rows(self._q[:1], 0.0, "split"))[0]
+        schedules = {"alpha": self._alpha.setting, "epsilon": self._epsilon.setting}
+        return Learning(
+            method=self._name,
+            settings={name: schedules.get(name, given) for name, given in self._options.items()},
+            q=read_only(self._q),
+            critic=None if self._critics is None else read_only(self._critics),
+            returns=read_only(self._returns),
+            lengths=read_only(self._lengths),
+            checkpoints=task.checkpoints,
+            greedy_values=read_only(greedy),
+            behaviour_values=read_only(behaviour),
+            policy=Policy.of_rule(task.model.interface, first_policy).plain(),
+            scorer=task.scorer,
+        )
+
+    def _groups(self) -> Iterator[Floats]:
+        """Plays a group of runs at a time, and gives their tables at each checkpoint."""
+        task, runs, episodes = self._task, *self._returns.shape
+        threads = min(task.threads or cores(), runs)
+        shape = (len(task.checkpoints), *self._initial.shape)
+        size = threads * max(_ENTRIES_SCORED_AT_ONCE // (threads * int(np.prod(shape))), 1)
+        steps = runs * episodes * (task.horizon or MAX_HORIZON)
+        kernel = self._method.kernel.for_work(steps * _UPDATES_A_STEP)
+        with Progress("learning", runs * episodes) as progress, ThreadPoolExecutor(threads) as pool:
+            try:
+                for first in range(0, runs, size):
+                    tables = np.empty((min(size, runs - first), *shape))
+                    pending = [
+                        pool.submit(self._run, kernel, run, table)
+                        for run, table in enumerate(tables, first)
+                    ]
+                    for future in pending:
+                        while wait([future], timeout=0.2).not_done:
+                            progress.update(np.count_nonzero(self._lengths))
+                        future.result()
+                    progress.update((first + len(tables)) * episodes)
+                    yield tables
+            finally:
+                self._stopped.set()
+
+    def _run(self, kernel: Any, run: int, tables: Floats) -> None:
+        if self._stopped.is_set():
+            return
+        env, agent = self._env(run), self._agent()
+        extras, counters = self._method.extras(env, agent, self._options), env.counters
+        for table, episode in zip(tables, self._task.checkpoints.tolist(), strict=True):
+            counters[LAST_EPISODE] = episode
+            while counters[EPISODE] < episode and not self._stopped.is_set():
+                counters[STEPS_LEFT] = _STEPS_A_CALL // (1 + self._options.get("planning_steps", 0))
+                kernel(env, agent, *extras)
+                if counters[OVERRAN]:
+                    raise too_long(env.horizon)
+            table[:] = agent.q
+        self._q[run] = agent.q
+        if self._critics is not None:
+            self._critics[run] = extras[0].v
+
+    def _env(self, run: int) -> Env:
+        task = self._task
+        return Env(
+            dynamics=task.exploring_dynamics if self._method.exploring_starts else task.dynamics,
+            shows=self._shows,
+            allowed=self._allowed,
+            n_allowed=self._n_allowed,
+            horizon=task.horizon or MAX_HORIZON,
+            must_end=task.horizon is None,
+            stream=own_copy(task.streams[run : run + 1]),
+            counters=own_copy(np.zeros(N_COUNTERS, np.int64)),
+            returns=self._returns[run],
+            lengths=self._lengths[run],
+        )
+
+    def _agent(self) -> Agent:
+        return Agent(
+            q=own_copy(self._initial),
+            gamma=self._task.scorer.gamma,
+            alphas=self._alpha.values,
+            epsilons=self._epsilon.values,
+            visit_power=self._alpha.visit_power,
+            visits=own_copy(np.zeros(self._initial.shape)),
+        )
+
+    def _scores(self, tables: Floats) -> Floats:
+        """``(2, runs, checkpoints)``: the values of the greedy policies, and of those played."""
+        task, allowed = self._task, self._task.allowed
+        if not (np.isfinite(tables) == allowed).all():
+            raise ConvergenceError(f"{self._method.title} diverged; lower alpha")
+        greedy = greedy_rows(tables, 0.0, "split")
+        if self._method.has_critic:
+            rows = tables.reshape(-1, tables.shape[-1])
+            played = as_chances(rows, "logits", np.isfinite(rows)).reshape(tables.shape)
+        else:
+            epsilons = self._epsilon.values.take(task.checkpoints - 1, mode="clip")[:, None, None]
+            played = (1 - epsilons) * greedy + epsilons * allowed / self._n_allowed[:, None]
+        policies = task.by_state(np.stack([greedy, played]).reshape(-1, *allowed.shape))
+        return task.scorer.start_values(policies).reshape(2, *tables.shape[:2])
+
+
+def _initial_table(initial: Any, allowed: Mask) -> Floats:
+    problem = ValueError(
+        f"initial is {reprlib.repr(initial)}; it must be a finite number, or an array of shape "
+        f"{allowed.shape} with one for each observation and action"
+    )
+    try:
+        given = np.asarray(initial, np.float64)
+    except (TypeError, ValueError) as error:
+        raise problem from error
+    if given.shape not in ((), allowed.shape) or not (np.isfinite(given) | ~allowed).all():
+        raise problem
+    return np.where(allowed, given, -np.inf)

@@ -1,0 +1,158 @@
+"""The exact curves of learners and tracked agents."""
+
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from pe_gym.arrays import Floats
+from pe_gym.learning import Learning, Study, Tracker
+from pe_gym.learning.control.results import labels_of
+from pe_gym.rendering.digits import brief, heading
+from pe_gym.rendering.plots.figures import COLOURS, axes_or_new, finish, literal
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "greedy": {"linestyle": "-", "linewidth": 2.2},
+    "behaviour": {"linestyle": "--", "linewidth": 1.4},
+    "returns": {"linestyle": "", "marker": "o", "markersize": 3.5, "alpha": 0.55},
+    "regret": {"linestyle": "-", "linewidth": 2.2},
+}
+_MEANINGS = {
+    "greedy": "greedy policy, exact",
+    "behaviour": "policy played, exact",
+    "returns": "sampled returns",
+}
+_STANDARD_ERRORS = 2
+
+
+class _Curves(NamedTuple):
+    """One result's lines, each ``(runs, checkpoints)``."""
+
+    steps: Any
+    lines: dict[str, Floats]
+
+
+def plot_learning(
+    *results: Any,
+    labels: Sequence[str] | None = None,
+    show: str | Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Means over runs, with bands of two standard errors, beside the optimum.
+
+    ``results`` are those of ``learn`` or trackers, lists of them, or a dict from label to one.
+    ``show`` picks from ``"greedy"``, ``"behaviour"`` and ``"returns"``, or is ``"regret"``.
+    """
+    if len(results) == 1 and isinstance(results[0], Mapping):
+        labels, results = list(map(str, results[0])), tuple(results[0].values())
+    listed = _listed(results)
+    names = _default_labels(listed) if labels is None else list(labels)
+    if len(names) != len(listed):
+        raise ValueError(f"there are {len(names)} labels for {len(listed)} results")
+    kinds = _checked_kinds(show, len(listed))
+    ax = axes_or_new(ax)
+    handles = []
+    for result, name, colour in zip(listed, names, cycle(COLOURS), strict=False):
+        curves = _curves_of(result)
+        for kind in (kind for kind in kinds if kind in curves.lines):
+            _draw(ax, curves.steps, curves.lines[kind], kind, colour, literal(f"{name}: {kind}"))
+        handles.append(Line2D([], [], color=colour, linewidth=5, label=literal(name)))
+    learners = [result for result in listed if isinstance(result, Learning)]
+    if learners and kinds != ["regret"]:
+        handles += _keys(kinds, learners[0])
+    if kinds != ["regret"]:
+        for best in sorted({result.optimal_value for result in listed}):
+            label = f"optimum {brief(best)}"
+            handles.append(ax.axhline(best, color="k", linestyle=":", linewidth=1.2, label=label))
+    if any(line.get_marker() in ("v", "^") for line in ax.lines):
+        handles.append(Line2D([], [], color="k", marker="v", ls="", label="infinite in some run"))
+    _fit_the_values(ax, listed[0].optimal_value if kinds != ["regret"] else 0.0)
+    ax.legend(
+        handles=handles, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False
+    )
+    title = heading(listed[0].model.name, listed[0].gamma)
+    if learners and len(learners[0].returns) > 1:
+        title += f" · mean of {len(learners[0].returns):,} runs"
+    quantity = "regret" if kinds == ["regret"] else "start value"
+    return finish(ax, title, "episodes" if learners else "steps", quantity)
+
+
+def _listed(results: Iterable[Any]) -> list[Learning | Tracker]:
+    listed: list[Learning | Tracker] = []
+    for result in results:
+        if isinstance(result, Study | list | tuple):
+            listed += _listed(result)
+        elif isinstance(result, Learning | Tracker):
+            listed.append(result)
+        else:
+            raise ValueError(
+                f"cannot plot {reprlib.repr(result)}; give results of learn, or trackers"
+            )
+    if not listed:
+        raise ValueError("there is nothing to plot; give results of learn, or trackers")
+    return listed
+
+
+def _default_labels(results: Sequence[Learning | Tracker]) -> list[str]:
+    learners = iter(labels_of([result for result in results if isinstance(result, Learning)]))
+    return [
+        next(learners)
+        if isinstance(result, Learning)
+        else result.name or result.description or f"tracker {number}"
+        for number, result in enumerate(results, 1)
+    ]
+
+
+def _checked_kinds(show: str | Sequence[str] | None, count: int) -> list[str]:
+    if show is None:  # three lines for each of many results could not be told apart
+        return list(_MEANINGS) if count <= 3 else ["greedy"]
+    kinds = [show] if isinstance(show, str) else list(show)
+    if kinds != ["regret"] and not (kinds and set(kinds) <= _MEANINGS.keys()):
+        raise ValueError(f"show is {show!r}; it must be regret, or some of {', '.join(_MEANINGS)}")
+    return kinds
+
+
+def _curves_of(result: Learning | Tracker) -> _Curves:
+    if isinstance(result, Tracker):
+        return _Curves(result.steps, {"greedy": result.values[None], "regret": result.regret[None]})
+    lines = {"greedy": result.greedy_values, "behaviour": result.behaviour_values}
+    lines |= {"returns": result.recent_returns, "regret": result.regret}
+    return _Curves(result.checkpoints, lines)
+
+
+def _draw(ax: Axes, steps: Any, by_run: Floats, kind: str, colour: str, label: str) -> None:
+    with np.errstate(invalid="ignore"):
+        mean = by_run.mean(axis=0)
+        if len(by_run) > 1 and kind != "returns":
+            band = _STANDARD_ERRORS * by_run.std(axis=0, ddof=1) / len(by_run) ** 0.5
+            low, high = np.clip([mean - band, mean + band], by_run.min(axis=0), by_run.max(axis=0))
+            ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    style = _STYLES[kind] | ({"marker": "o"} if np.isfinite(mean).sum() == 1 else {})
+    ax.plot(steps, mean, color=colour, label=label, **style)
+    for beyond, edge, marker in ((np.isneginf(mean), 0.02, "v"), (np.isposinf(mean), 0.98, "^")):
+        if beyond.any():  # an infinite value is marked at the edge that it lies beyond
+            place = ax.get_xaxis_transform()
+            ax.plot(steps[beyond], [edge] * beyond.sum(), marker, color=colour, transform=place)
+
+
+def _keys(kinds: Sequence[str], first: Learning) -> list[Line2D]:
+    def meaning(kind: str) -> str:
+        return _MEANINGS[kind] + ", undiscounted" * (kind == "returns" and first.gamma < 1)
+
+    return [Line2D([], [], color="k", label=meaning(kind), **_STYLES[kind]) for kind in kinds]
+
+
+def _fit_the_values(ax: Axes, best: float) -> None:
+    """Early policies can be worse by thousands, which would flatten all the rest."""
+    lines = [
+        np.asarray(line.get_ydata(), float) for line in ax.lines if ": " in str(line.get_label())
+    ]
+    sizes = np.abs(np.concatenate([np.empty(0), *lines]))
+    sizes = sizes[np.isfinite(sizes)]
+    usual = max(float(np.median(sizes)), abs(best)) if len(sizes) else 0.0
+    if usual and sizes.max() > 20 * usual:
+        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(usual)), linscale=2)
