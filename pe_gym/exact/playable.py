@@ -18,6 +18,7 @@ from pe_gym.exact.solution import Solution
 from pe_gym.model import Model
 from pe_gym.policy import Policy
 from pe_gym.progress import Progress
+from pe_gym.results import ProvenNumber
 from pe_gym.solvers.long_run.loops import settle_loops
 from pe_gym.solvers.tolerance import Tolerance, scales
 
@@ -38,7 +39,7 @@ def best_playable(model: Model, seeing: Solution, tol: float) -> Solution:
     model.required_start("planning with hidden state")
     interface, acting, tolerance = model.interface, ~model.terminal, Tolerance(tol / 2)
     # Infinite totals cannot be compared, but their discounted forms rank as their gains do.
-    endless = seeing.gamma == 1 and not math.isfinite(seeing.score)
+    endless = seeing.gamma == 1 and not math.isfinite(_score(seeing))
     search = _Search(model, _NEARLY_ONE if endless else seeing.gamma, tolerance)
     agreed = interface.everywhere(seeing.optimal_actions)
     preferred = agreed * (1 + interface.total(seeing.probabilities, acting))
@@ -71,11 +72,28 @@ def with_gap(found: Solution, seeing: Solution) -> Solution:
     """The playable solution, told how it compares with the all-seeing one."""
     taken = found.probabilities > 0
     found = replace(found, all_seeing=seeing)
-    if seeing.beats(found):
-        gap = seeing.score - found.score if seeing.score != found.score else math.inf
+    if beats(seeing, found):
+        gap = _score(seeing) - _score(found) if _score(seeing) != _score(found) else math.inf
         return replace(found, optimality_gap=gap, optimal_actions=taken)
     bounds = found.error_bounds + seeing.error_bounds
     return replace(found, optimal_actions=found.optimal_actions | taken, error_bounds=bounds)
+
+
+def beats(one: Evaluation, other: Evaluation) -> bool:
+    """Whether ``one`` is proven to earn more from the start; for endless totals, more a step."""
+    endless = one.gamma == 1 and one.horizon is None and math.isinf(_score(one))
+    if endless and _score(one) == _score(other):
+        own, rival = one.proven_start_gain, other.proven_start_gain
+        return own is not None and rival is not None and own.exceeds(rival)
+    own, rival = (
+        ProvenNumber(_score(r), r.process.over_start(r.error_bounds)) for r in (one, other)
+    )
+    return own.exceeds(rival)
+
+
+def _score(result: Evaluation) -> float:
+    value = result.start_value
+    return -math.inf if value is None or math.isnan(value) else value
 
 
 def usable_actions(model: Model) -> Mask:
@@ -104,15 +122,15 @@ class _Search:
         return self._evaluate(self._greedy(merits))
 
     def improved(self, first: Evaluation, ceiling: Evaluation | None) -> Evaluation:
-        if ceiling is not None and not ceiling.beats(first):
+        if ceiling is not None and not beats(ceiling, first):
             return first
         uniform = self._evaluate(self._usable / self._usable.sum(axis=1, keepdims=True))
         climbed = map(self._climb, (first, self.tried(uniform.observation_q)))
-        best = max(climbed, key=lambda result: result.score)
-        if ceiling is not None and not ceiling.beats(best):
+        best = max(climbed, key=_score)
+        if ceiling is not None and not beats(ceiling, best):
             return best
-        mixed = self._mix(uniform if uniform.beats(best) else best)
-        return mixed if mixed.beats(best) else best
+        mixed = self._mix(uniform if beats(uniform, best) else best)
+        return mixed if beats(mixed, best) else best
 
     def _climb(self, best: Evaluation) -> Evaluation:
         """Greedy everywhere if that helps, or else at one observation, most promising first."""
@@ -128,14 +146,14 @@ class _Search:
                 for subset in islice(subsets, _SINGLE_CHANGES):
                     trial = rule.copy()
                     trial[subset] = greedy[subset]
-                    if (result := self._evaluate(trial)).beats(best):
+                    if beats(result := self._evaluate(trial), best):
                         best = result
                         break
                 else:
                     break
                 if self._trials > self._most_trials:
                     break
-                progress.update(note=f"start value {best.score:.6g}")
+                progress.update(note=f"start value {_score(best):.6g}")
         return best
 
     def _mix(self, best: Evaluation) -> Evaluation:
@@ -150,9 +168,9 @@ class _Search:
                 return self._evaluate((1 - share) * rule + share * greedy)
 
             found = minimize_scalar(
-                lambda share: np.clip(-mixture(share).score, -1e100, 1e100), bounds=(0, 1)
+                lambda share: np.clip(-_score(mixture(share)), -1e100, 1e100), bounds=(0, 1)
             )
-            if not (result := mixture(float(found.x))).beats(best):
+            if not beats(result := mixture(float(found.x)), best):
                 break
             best = result
             if self._trials > self._most_trials:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from pe_gym.exact.problem import q_by_step
 from pe_gym.exact.process import Process
 from pe_gym.model import Model
 from pe_gym.policy import Policy
-from pe_gym.results import Result, counted, fields_of, number, rounded_up, value_range
+from pe_gym.results import ProvenNumber, Result, counted, fields_of, rounded_up, value_range
 from pe_gym.solvers.long_run.average import LongRun
 from pe_gym.solvers.long_run.loops import Loop
 
@@ -25,19 +25,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _NEGLIGIBLE_DISCOUNT = 1e-17
-
-
-class Bounded(NamedTuple):
-    """A number and its largest possible error. It prints its proven digits."""
-
-    value: float
-    bound: float
-
-    def __str__(self) -> str:
-        return number(*self)
-
-    def exceeds(self, other: "Bounded") -> bool:
-        return self.value - self.bound > other.value + min(other.bound, 1e300)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -96,26 +83,12 @@ class Evaluation(Result):
     @property
     def start_value(self) -> float | None:
         """The value over the start distribution, or None if the model has none."""
-        return None if self._start is None else self._start.value
+        return None if self.proven_start_value is None else self.proven_start_value.value
 
     @property
     def time_limited_value(self) -> float | None:
         """The start value if episodes are cut at the env's time limit, where there is one."""
         return None if self._time_limited is None else self._time_limited.value
-
-    @property
-    def score(self) -> float:
-        """The start value, for ranking policies: ``-inf`` where there is none."""
-        return -math.inf if self._start is None or math.isnan(self._start.value) else self._start[0]
-
-    def beats(self, other: "Evaluation") -> bool:
-        """Whether this is proven to earn more from the start; for endless totals, more a step."""
-        assert self._start is not None and other._start is not None
-        if self.score != other.score or math.isfinite(self.score) or not self._has_gain:
-            own, rival = (Bounded(r.score, r._start.bound) for r in (self, other) if r._start)
-            return own.exceeds(rival)
-        assert self._start_gain is not None and other._start_gain is not None
-        return self._start_gain.exceeds(other._start_gain)
 
     # By observation.
 
@@ -217,8 +190,7 @@ class Evaluation(Result):
         Where states share an observation it has a row for each observation instead. A policy that
         depends on the step has one such table for each step.
         """
-        self.model.required_start("the gradient")
-        if not math.isfinite(self.score):
+        if not math.isfinite(self.process.over_start(self.values)):
             raise ValueError(
                 f"the start value is {self.start_value}, which has no gradient; "
                 "use a gamma below 1, or a horizon"
@@ -248,7 +220,7 @@ class Evaluation(Result):
 
     @property
     def start_gain(self) -> float | None:
-        return None if self._start_gain is None else self._start_gain.value
+        return None if self.proven_start_gain is None else self.proven_start_gain.value
 
     @property
     def gain_error_bound(self) -> float:
@@ -319,12 +291,16 @@ class Evaluation(Result):
         model, rows = self.model, []
         steps = "to the episode's end" if model.notes else "no time limit"  # a note may set one
         steps = steps if self.horizon is None else counted(self.horizon, "step")
-        if self._start is not None:
-            start = self._start._replace(bound=0.0) if self.is_iterate else self._start
+        if self.proven_start_value is not None:
+            start = (
+                self.proven_start_value._replace(bound=0.0)
+                if self.is_iterate
+                else self.proven_start_value
+            )
             rows.append(("start value", f"{start} ({steps})"))
         if self._has_gain:
             try:
-                gain = self._start_gain or value_range(self.gain, self._gain_bounds)
+                gain = self.proven_start_gain or value_range(self.gain, self._gain_bounds)
                 rows.append(("reward per step", f"{gain} (in the long run)"))
             except ConvergenceError:
                 rows.append(("reward per step", "could not be proven"))
@@ -336,12 +312,12 @@ class Evaluation(Result):
     def _planning_rows(self) -> list[tuple[str, str]]:
         return []
 
-    def _at_start(self, values: Floats, bounds: Floats) -> Bounded | None:
+    def _at_start(self, values: Floats, bounds: Floats) -> ProvenNumber | None:
         if self.model.start is None:
             return None
-        return Bounded(self.process.over_start(values), self.process.over_start(bounds))
+        return ProvenNumber(self.process.over_start(values), self.process.over_start(bounds))
 
-    def _at_start_after(self, induction: Induction) -> Bounded | None:
+    def _at_start_after(self, induction: Induction) -> ProvenNumber | None:
         """None if the env's time limit is so long that no summary should wait for it."""
         return (
             self._at_start(induction.values, induction.bounds)
@@ -350,17 +326,17 @@ class Evaluation(Result):
         )
 
     @cached_property
-    def _start(self) -> Bounded | None:
+    def proven_start_value(self) -> ProvenNumber | None:
         return self._at_start(self.values, self.error_bounds)
 
     @cached_property
-    def _time_limited(self) -> Bounded | None:
+    def _time_limited(self) -> ProvenNumber | None:
         limit = self.model.time_limit
         if limit is None or self.model.start is None or self.process.policy.timed:
             return None
         unfelt = self.horizon is None and self.gamma**limit < _NEGLIGIBLE_DISCOUNT
         if limit == self.horizon or (unfelt and not self.is_iterate):
-            return self._start
+            return self.proven_start_value
         return self._at_start_after(self.process.within(limit).backward(self.gamma))
 
     @property
@@ -382,7 +358,7 @@ class Evaluation(Result):
         return self._long_run.gain_bounds if self._never_settles() else np.zeros_like(self.values)
 
     @cached_property
-    def _start_gain(self) -> Bounded | None:
+    def proven_start_gain(self) -> ProvenNumber | None:
         return self._at_start(self.gain, self._gain_bounds)
 
     @property

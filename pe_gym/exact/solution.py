@@ -7,8 +7,8 @@ from typing import Any
 
 from pe_gym.arrays import Floats, Mask
 from pe_gym.exact.induction import maximising
-from pe_gym.exact.result import Bounded, Evaluation
-from pe_gym.results import counted, number
+from pe_gym.exact.result import Evaluation
+from pe_gym.results import ProvenNumber, counted, number
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -60,19 +60,19 @@ class Solution(Evaluation):
         return None if self.model.has_hidden_state else True
 
     @cached_property
-    def _best_limited(self) -> Bounded | None:
+    def _best_limited(self) -> ProvenNumber | None:
         return self._best_under_limit(self.gamma)
 
     @cached_property
-    def _best_return(self) -> Bounded | None:
+    def _best_return(self) -> ProvenNumber | None:
         return self._best_limited if self.gamma == 1 else self._best_under_limit(1.0)
 
-    def _best_under_limit(self, gamma: float) -> Bounded | None:
+    def _best_under_limit(self, gamma: float) -> ProvenNumber | None:
         limit = self.model.time_limit
         if limit is None or self.model.start is None:
             return None
         if (gamma, limit) == (self.gamma, self.horizon):
-            return (self.all_seeing or self)._start
+            return (self.all_seeing or self).proven_start_value
         return self._at_start_after(maximising(self.model, gamma, limit))
 
     @property
@@ -90,7 +90,11 @@ class Solution(Evaluation):
     def _planning_rows(self) -> list[tuple[str, str]]:
         rows, ceiling = [], "at most " * self.model.has_hidden_state
         if (seeing := self.all_seeing) is not None:
-            best = f"{seeing._start_gain} a step" if seeing._has_gain else str(seeing._start)
+            best = (
+                f"{seeing.proven_start_gain} a step"
+                if seeing._has_gain
+                else str(seeing.proven_start_value)
+            )
             rows.append(("all-seeing optimum", f"{best} (for a player who sees the hidden state)"))
         if self.horizon != self.model.time_limit and self._best_limited is not None:
             best = f"{ceiling}{self._best_limited}"
@@ -112,7 +116,7 @@ class Solution(Evaluation):
             return f"optimal: {playable} earns the all-seeing optimum"
         gap = number(self.optimality_gap, self.error_bound + self.all_seeing.error_bound)
         if self._has_gain and self.optimality_gap == math.inf:
-            own, best = self._start_gain, self.all_seeing._start_gain
+            own, best = self.proven_start_gain, self.all_seeing.proven_start_gain
             if own is not None and best is not None and best.exceeds(own):
-                gap = f"{Bounded(best.value - own.value, best.bound + own.bound)} a step"
+                gap = f"{ProvenNumber(best.value - own.value, best.bound + own.bound)} a step"
         return f"{playable}; seeing the hidden state would earn {gap} more"

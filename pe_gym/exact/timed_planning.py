@@ -6,7 +6,7 @@ from pe_gym.arrays import Floats, Ints, Mask, read_only
 from pe_gym.exact import induction as inductions
 from pe_gym.exact.horizon import proven_over, steps_to_count
 from pe_gym.exact.induction import Induction
-from pe_gym.exact.playable import usable_actions, with_gap
+from pe_gym.exact.playable import beats, usable_actions, with_gap
 from pe_gym.exact.problem import q_by_step
 from pe_gym.exact.process import Process
 from pe_gym.exact.solution import Solution
@@ -61,10 +61,10 @@ def _best_playable(seeing: Solution, tolerance: Tolerance) -> Solution:
         process = _process(model, _best_for_visits((best or seeing).process, gamma))
         induction = process.backward(gamma).finish()
         trial = _solution(process, gamma, induction, induction.bounds, agreed & model.available)
-        if best is not None and not trial.beats(best):
+        if best is not None and not beats(trial, best):
             break
         best = proven_over(trial, induction, tolerance)
-        if not seeing.beats(best):
+        if not beats(seeing, best):
             break
     assert best is not None
     return with_gap(best, seeing)

@@ -1,6 +1,7 @@
 """Numbers as a summary prints them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,21 @@ def number(value: float, bound: float = 0.0) -> str:
     if abs(value) <= bound:
         return "~0"
     proven = math.floor(math.log10(abs(value))) - math.ceil(math.log10(bound)) + 1
-    return f"{value:.{min(max(proven, 1), _MOST_DIGITS)}g}"
+    rounded = float(f"{value:.{min(max(proven, 1), _MOST_DIGITS)}g}")
+    return f"{rounded:.{_MOST_DIGITS}g}"  # 390 reads better than 3.9e+02
+
+
+class ProvenNumber(NamedTuple):
+    """A number and its largest possible error. It prints its proven digits."""
+
+    value: float
+    bound: float
+
+    def __str__(self) -> str:
+        return number(*self)
+
+    def exceeds(self, other: "ProvenNumber") -> bool:
+        return self.value - self.bound > other.value + min(other.bound, 1e300)
 
 
 def rounded_up(bound: float) -> str:
@@ -43,7 +58,8 @@ def value_range(values: Floats, bounds: Floats | float = 0.0, noun: str = "state
     if len(finite):
         errors = np.broadcast_to(bounds, values.shape)
         ends = finite[[values[finite].argmin(), values[finite].argmax()]]
-        parts.append(" to ".join(number(values[end], errors[end]) for end in ends))
+        texts = dict.fromkeys(number(values[end], errors[end]) for end in ends)
+        parts.append(" to ".join(texts))
     for name, count in (
         ("inf", np.isposinf(values).sum()),
         ("-inf", np.isneginf(values).sum()),
