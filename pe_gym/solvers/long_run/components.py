@@ -14,6 +14,7 @@ from pe_gym.arrays import Floats, Ints, Mask, reduce_rows
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph.reach import Reach
 from pe_gym.solvers.long_run.average import LongRun
+from pe_gym.solvers.long_run.laps import Bounded
 from pe_gym.solvers.mdp import Mdp
 
 TIE = 1e-10
@@ -36,11 +37,14 @@ class Planned(Protocol):
     @property
     def tied(self) -> Mask: ...
     @property
-    def error_bound(self) -> float | Floats: ...
+    def bounds(self) -> Floats: ...
 
 
 Planner = Callable[[Mdp, float], Planned]
-"""Maximises total reward at a given γ. It is passed in because planning calls this package."""
+"""Maximises total reward at a given γ. Below 1, only its policy is used, and needs no proof.
+
+It is passed in because planning calls this package.
+"""
 
 
 class Roaming(NamedTuple):
@@ -65,11 +69,25 @@ def shaped(mdp: Mdp, potential: Floats) -> Mdp:
     return mdp.paying(rewards, mdp.magnitudes + reduce_rows(np.add, np.abs(steps), mdp.offsets))
 
 
-def best_roaming(mdp: Mdp, labels: Ints, inside: Mask, planner: Planner, tol: float) -> Roaming:
-    """``labels`` and ``inside`` are end components, as ``Reach.end_components`` gives them."""
+def largest_alike(labels: Ints, numbers: Floats) -> Floats:
+    """For each state, the largest of these numbers among the states with its label."""
+    largest = np.full(int(labels.max()) + 1, -np.inf)
+    np.maximum.at(largest, labels, numbers)
+    return largest[labels]
+
+
+def best_roaming(
+    mdp: Mdp, labels: Ints, inside: Mask, planner: Planner | None, tol: float
+) -> Roaming:
+    """``labels`` and ``inside`` are end components, as ``Reach.end_components`` gives them.
+
+    With no ``planner`` to find a good policy, iteration starts from each state's first row.
+    """
     stop = np.where(mdp.any_row(inside), np.nan, 0.0)
     closed, origin = mdp.regrouped(inside, np.arange(mdp.n_states), stop)
-    found = _PolicyIteration(closed, labels, tol).run(planner)
+    has_choice = len(origin) > mdp.n_states
+    policy = planner(closed, _WARM_GAMMA).policy if planner and has_choice else closed.rows[:-1]
+    found = _PolicyIteration(closed, labels, tol).run(policy.astype(np.int32))
     shortfalls = np.zeros(len(inside))
     shortfalls[origin[origin >= 0]] = found.shortfalls[origin >= 0]
     return found._replace(policy=origin[found.policy], shortfalls=shortfalls)
@@ -93,11 +111,8 @@ class _PolicyIteration:
     def __init__(self, mdp: Mdp, labels: Ints, tol: float) -> None:
         self.mdp, self.labels, self.tol = mdp, labels, tol
 
-    def run(self, planner: Planner) -> Roaming:
+    def run(self, policy: Ints) -> Roaming:
         mdp, seen = self.mdp, set()
-        has_choice = self._largest(np.diff(mdp.rows).astype(np.float64)) > 1
-        policy = planner(mdp, _WARM_GAMMA).policy if has_choice.any() else mdp.rows[:-1]
-        policy = policy.astype(np.int32)
         while True:
             run = self._led_to_best_loops(policy)
             evaluated = self._evaluated(mdp, policy, run.best_bias.values, 0.0)
@@ -111,9 +126,12 @@ class _PolicyIteration:
                 better = self._improved(policy, evaluated)
             seen.add(crc32(policy.data))
             if crc32(better.data) in seen:  # unchanged, or brought back by rounding
-                break
+                return self._concluded(policy, run.best_gain, evaluated)
             policy = better
-        gain, bounds = run.best_gain
+
+    def _concluded(self, policy: Ints, own: Bounded, evaluated: _Evaluated) -> Roaming:
+        mdp, (gain, bounds) = self.mdp, own
+        has_choice = self._largest(np.diff(mdp.rows).astype(np.float64)) > 1
         # No policy's gain exceeds the largest reward, however the rewards are shaped.
         ceiling = np.fmin(
             self._largest(mdp.best(evaluated.mdp.rewards + evaluated.slack)),
@@ -129,10 +147,7 @@ class _PolicyIteration:
         return Roaming(gain, doubt, scale, policy, evaluated.bias, shortfalls)
 
     def _largest(self, numbers: Floats) -> Floats:
-        """For each state, the largest of these numbers in its component."""
-        largest = np.full(int(self.labels.max()) + 1, -np.inf)
-        np.maximum.at(largest, self.labels, numbers)
-        return largest[self.labels]
+        return largest_alike(self.labels, numbers)
 
     def _led_to_best_loops(self, policy: Ints) -> LongRun:
         """Points ``policy`` at the component's best loops, wherever it leads to worse ones."""
@@ -164,6 +179,11 @@ class _PolicyIteration:
         mdp, least = self.mdp, evaluated.advantages - evaluated.slack
         best = mdp.best(least)
         switching = best > evaluated.slack[policy] + 2 * evaluated.spread
+        # What is left may be too small to matter to the gain's bound, or to what counts as a tie.
+        scale = self._largest(mdp.magnitudes[policy])
+        small = np.minimum(TIE * evaluated.mdp.magnitudes[policy], self.tol / 8 * scale)
+        if not (switching & (best > small)).any():
+            return policy
         return np.where(switching, mdp.first_row(least == best[mdp.owner]), policy).astype(np.int32)
 
     def _is_settled(self, policy: Ints, evaluated: _Evaluated) -> bool:

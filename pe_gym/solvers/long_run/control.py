@@ -17,8 +17,8 @@ from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph.reach import Reach, merged_states
 from pe_gym.solvers.long_run.average import LongRun
-from pe_gym.solvers.long_run.components import Planner, best_roaming, shaped
-from pe_gym.solvers.long_run.loops import Loop, settle_loops
+from pe_gym.solvers.long_run.components import TIE, Planner, best_roaming, largest_alike, shaped
+from pe_gym.solvers.long_run.loops import Loop, Settled, settle_loops
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.tolerance import Tolerance
 
@@ -44,7 +44,7 @@ def best_long_run(
     # Over very long episodes, differences in gain that count as ties can add up.
     for keeping_gain in (problem.settling.tied, problem.settling.taken):
         rows, best = problem.greatest_bias(keeping_gain)
-        rows, run = _no_worse_than(mdp, policy, values, rows, tol)
+        rows, run, settled = _no_worse_than(mdp, policy, values, rows, tol)
         gain_bound = problem.proven_shortfall(run)
         if gain_bound is not None:
             break
@@ -55,7 +55,6 @@ def best_long_run(
         )
     best = np.where(problem.kept[mdp.owner], tied, best)
     best[rows] = True
-    settled = settle_loops(run.chain)
     endless = settled.completed(np.zeros(mdp.n_states))
     values = np.where(np.isfinite(endless), values, endless)
     return LongRunPlan(values, rows, best, gain_bound, settled.loops, settled.n_loops)
@@ -80,9 +79,8 @@ def _best_stopping(mdp: Mdp, rows: Mask, group: Ints, stop: Floats, planner: Pla
     plan = planner(merged, 1.0)
     taken, tied = np.zeros((2, len(rows) + 1), bool)  # stops land in the spare last place
     taken[origin[plan.policy]] = tied[origin[plan.tied]] = True
-    bounds = np.broadcast_to(plan.error_bound, plan.values.shape)
     may_stop = merged.any_row(plan.tied & (origin < 0))
-    return _Stopping(plan.values[group], bounds[group], taken[:-1], tied[:-1], may_stop[group])
+    return _Stopping(plan.values[group], plan.bounds[group], taken[:-1], tied[:-1], may_stop[group])
 
 
 class _Problem:
@@ -121,12 +119,13 @@ class _Problem:
             inside & stays[owner] & (roaming.shortfalls == 0)
         )
         loops = mdp.any_row(looping)
-        # On them every policy's bias is the known one minus its own long-run average of it.
-        costs = mdp.paying(-roaming.bias[owner])
-        circling = best_roaming(costs, labels, looping, self.planner, self.tol)
-        rows = np.where(kept, self.policy, np.where(loops, circling.policy, roaming.policy))
+        rows = np.where(kept, self.policy, roaming.policy)
         one_each = len(np.unique(labels[loops])) == len(np.unique(self.labels[owner[inside]]))
-        if one_each and not leaving.any() and not (self.inside & kept[owner]).any():
+        nowhere_to_go = one_each and not leaving.any() and not (self.inside & kept[owner]).any()
+        if not nowhere_to_go or np.count_nonzero(looping) > np.count_nonzero(loops):
+            circling, bonus = self._best_circling(labels, looping)
+            rows = np.where(loops, circling, rows)
+        if nowhere_to_go:
             return rows.astype(np.int32), inside & (roaming.shortfalls == 0)
 
         # Shaped by the known bias, those loops pay nothing, so each can merge into one state.
@@ -134,13 +133,26 @@ class _Problem:
         levelled = shaped(mdp, roaming.bias)
         within = np.minimum(roaming.gain - gain, 0)[owner] - roaming.shortfalls
         rewards = np.where(inside, within, levelled.rewards - gain[owner])
-        stop = np.select([kept, loops], [self.values - roaming.bias, circling.gain], np.nan)
+        stop = np.select([kept, loops], [self.values - roaming.bias, bonus], np.nan)
         usable, group = (inside | leaving) & ~looping, merged_states(labels, loops)
         found = _best_stopping(mdp.paying(rewards), usable, group, stop, self.planner)
         leaves = mdp.any_row(found.taken)
         inward, towards = self.reach.heading(looping, leaves, or_end=False)
         rows = np.select([leaves, inward], [mdp.first_row(found.taken), towards], rows)
         return rows.astype(np.int32), found.tied | looping
+
+    def _best_circling(self, labels: Ints, looping: Mask) -> tuple[Ints, Floats]:
+        """The rows with the greatest bias within the best loops, and what they add to the known.
+
+        There, each policy's bias is the known one minus that policy's long-run average of it.
+        """
+        known = self.roaming.bias
+        # Raised to one sign, since an average that is nearly 0 would be examined at length.
+        lift = 2 * largest_alike(labels, np.abs(known))
+        raised = self.mdp.paying((lift - known)[self.mdp.owner])
+        found = best_roaming(raised, labels, looping, None, self.tol)
+        bonus = found.gain - lift
+        return found.policy, np.where(np.abs(bonus) > TIE * lift, bonus, 0.0)
 
     def proven_shortfall(self, run: LongRun) -> float | None:
         """How far the computed gain can be from the best and from its own, if that meets tol."""
@@ -159,17 +171,19 @@ class _Problem:
 
 def _no_worse_than(
     mdp: Mdp, given: Ints, totals: Floats, rows: Ints, tol: float
-) -> tuple[Ints, LongRun]:
+) -> tuple[Ints, LongRun, Settled]:
     """Keeps the ``given`` rows where a gain too small to see makes their total the better one."""
     run = LongRun(chain_of(mdp, rows, 1.0), tol)
-    lower = _rank(settle_loops(run.chain).completed(np.zeros(len(rows)))) < _rank(totals)
+    settled = settle_loops(run.chain)
+    lower = _rank(settled.completed(np.zeros(len(rows)))) < _rank(totals)
     if lower.any():
         earlier = LongRun(chain_of(mdp, given, 1.0), tol)
         lower &= earlier.best_gain.values >= run.best_gain.values - run.best_gain.bounds
     if not lower.any():
-        return rows, run
+        return rows, run, settled
     rows = np.where(lower, given, rows).astype(np.int32)
-    return rows, LongRun(chain_of(mdp, rows, 1.0), tol)
+    chain = chain_of(mdp, rows, 1.0)
+    return rows, LongRun(chain, tol), settle_loops(chain)
 
 
 def _rank(totals: Floats) -> Ints:

@@ -22,6 +22,7 @@ from pe_gym.solvers.linear.solving import ChainValues, solve_chain
 from pe_gym.solvers.tolerance import Tolerance
 
 _SCOUTING_MOVES = 1e6, 1e4, 1e2
+_FINEST_SOLVE = 1e-9  # corrections reach further digits at less cost
 _CORRECTIONS = 2
 _CORRECTION_TOLERANCE = Tolerance(1e-6)
 
@@ -52,6 +53,7 @@ class Laps:
 
     def __init__(self, chain: Chain, offsets: Ints, tol: float) -> None:
         self.chain, self.offsets, self._tolerance = chain, offsets, Tolerance(tol / 4)
+        self._solving = Tolerance(max(tol / 4, _FINEST_SOLVE))
         self.loop = owners(offsets)
         self._moving = expected_next(chain, np.ones(chain.n_states))
         self._anchors = self._most_entered()
@@ -67,7 +69,8 @@ class Laps:
             found = self._by_ratio(rewards, magnitudes, solve_chain)
             found = self._corrected(found, rewards, magnitudes)
             one_sign = rewards.min() >= 0 or rewards.max() <= 0
-            if one_sign and not self._has_digits(found.gain):  # as when rewards are seldom met
+            if one_sign and not _has_digits(found.gain, self._solving.times(4)):
+                # Rewards that are seldom met make a gain far smaller than any of them.
                 gain = self._by_ratio(rewards, magnitudes, solve_relative).gain
                 found = found._replace(gain=_sharper(gain, found.gain))
         lowest, highest = -self.largest(-rewards), self.largest(rewards)
@@ -127,12 +130,12 @@ class Laps:
     def _steps(self) -> tuple[ChainValues, Bounded]:
         """From each state to its anchor, and round each lap."""
         ones = np.ones(self.chain.n_states)
-        steps = solve_chain(self._until_anchor(ones, ones), self._tolerance)
+        steps = solve_chain(self._until_anchor(ones, ones), self._solving)
         return steps, self._lap(ones, ones, steps)
 
     def _by_ratio(self, rewards: Floats, magnitudes: Floats, solve: _Solver) -> Averages:
         steps, lap_steps = self._steps
-        earned = solve(self._until_anchor(rewards, magnitudes), self._tolerance)
+        earned = solve(self._until_anchor(rewards, magnitudes), self._solving)
         lap = self._lap(rewards, magnitudes, earned)
         gain = lap.values / lap_steps.values
         fewest_steps = np.maximum(lap_steps.values - lap_steps.bounds, 1)
@@ -175,10 +178,11 @@ class Laps:
     def _is_accurate(self, found: Averages, magnitudes: Floats) -> bool:
         sizes = self.largest(np.maximum(np.abs(found.relative.values), magnitudes))
         accurate = self.largest(found.relative.bounds) <= self._tolerance.allowed(sizes)
-        return self._has_digits(found.gain) and bool(accurate.all())
+        return _has_digits(found.gain, self._tolerance) and bool(accurate.all())
 
-    def _has_digits(self, gain: Bounded) -> bool:
-        return bool((gain.bounds <= self._tolerance.allowed(np.abs(gain.values))).all())
+
+def _has_digits(gain: Bounded, tolerance: Tolerance) -> bool:
+    return bool((gain.bounds <= tolerance.allowed(np.abs(gain.values))).all())
 
 
 def _sharper(one: Bounded, other: Bounded) -> Bounded:
