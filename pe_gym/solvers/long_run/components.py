@@ -76,17 +76,12 @@ def largest_alike(labels: Ints, numbers: Floats) -> Floats:
     return largest[labels]
 
 
-def best_roaming(
-    mdp: Mdp, labels: Ints, inside: Mask, planner: Planner | None, tol: float
-) -> Roaming:
-    """``labels`` and ``inside`` are end components, as ``Reach.end_components`` gives them.
-
-    With no ``planner`` to find a good policy, iteration starts from each state's first row.
-    """
+def best_roaming(mdp: Mdp, labels: Ints, inside: Mask, planner: Planner, tol: float) -> Roaming:
+    """``labels`` and ``inside`` are end components, as ``Reach.end_components`` gives them."""
     stop = np.where(mdp.any_row(inside), np.nan, 0.0)
     closed, origin = mdp.regrouped(inside, np.arange(mdp.n_states), stop)
     has_choice = len(origin) > mdp.n_states
-    policy = planner(closed, _WARM_GAMMA).policy if planner and has_choice else closed.rows[:-1]
+    policy = planner(closed, _WARM_GAMMA).policy if has_choice else closed.rows[:-1]
     found = _PolicyIteration(closed, labels, tol).run(policy.astype(np.int32))
     shortfalls = np.zeros(len(inside))
     shortfalls[origin[origin >= 0]] = found.shortfalls[origin >= 0]

@@ -150,7 +150,7 @@ class _Problem:
         # Raised to one sign, since an average that is nearly 0 would be examined at length.
         lift = 2 * largest_alike(labels, np.abs(known))
         raised = self.mdp.paying((lift - known)[self.mdp.owner])
-        found = best_roaming(raised, labels, looping, None, self.tol)
+        found = best_roaming(raised, labels, looping, self.planner, self.tol)
         bonus = found.gain - lift
         return found.policy, np.where(np.abs(bonus) > TIE * lift, bonus, 0.0)
 

@@ -71,8 +71,8 @@ class Laps:
             one_sign = rewards.min() >= 0 or rewards.max() <= 0
             if one_sign and not _has_digits(found.gain, self._solving.times(4)):
                 # Rewards that are seldom met make a gain far smaller than any of them.
-                gain = self._by_ratio(rewards, magnitudes, solve_relative).gain
-                found = found._replace(gain=_sharper(gain, found.gain))
+                again = self._by_ratio(rewards, magnitudes, solve_relative)
+                found = found._replace(gain=_sharper(again.gain, found.gain))
         lowest, highest = -self.largest(-rewards), self.largest(rewards)
         width = (highest - lowest + self.chain.rounding * self.largest(magnitudes)) * ROUND_UP
         gain = np.clip(np.nan_to_num(found.gain.values), lowest, highest)
