@@ -84,11 +84,11 @@ def _table(title, cases, entrants, options):
     for label, work, policy in cases:
         try:
             ratios.append(_race(label, work, policy(), entrants))
-        except pe.ConvergenceError:
+        except (pe.ConvergenceError, AssertionError) as error:
             failures += 1
-            row(label, f"{work.n_states:,}", "ConvergenceError", "", "", "")
+            row(label, f"{work.n_states:,}", type(error).__name__, "", "", "")
     if entrants and ratios:
-        left_out = f" Left out, as pe_gym gave no answer: {failures}." if failures else ""
+        left_out = f" Left out, as pe_gym failed on them: {failures}." if failures else ""
         print(f"\nGeometric mean {geometric_mean(ratios):.1f}, least {min(ratios):.2f}.{left_out}")
 
 

@@ -11,6 +11,7 @@ from zlib import crc32
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask, reduce_rows
+from pe_gym.solvers.backup import action_values
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph.reach import Reach
 from pe_gym.solvers.long_run.average import LongRun
@@ -23,6 +24,8 @@ TIE = 1e-10
 # Far-sighted discounting gives a policy that is nearly right. Starting from a poor one, policy
 # iteration can meet policies that take 1e300 steps to leave a region, and cannot evaluate them.
 _WARM_GAMMA = 1 - 1e-6
+_FAR_SIGHT = 100
+_FAR_SIGHTED_ROUNDS = 40
 _CORRECTIONS = 2
 _SETTLED = 1e-13
 
@@ -76,13 +79,18 @@ def largest_alike(labels: Ints, numbers: Floats) -> Floats:
     return largest[labels]
 
 
-def best_roaming(mdp: Mdp, labels: Ints, inside: Mask, planner: Planner, tol: float) -> Roaming:
-    """``labels`` and ``inside`` are end components, as ``Reach.end_components`` gives them."""
+def best_roaming(
+    mdp: Mdp, labels: Ints, inside: Mask, planner: Planner, tol: float, *, find_ties: bool
+) -> Roaming:
+    """``labels`` and ``inside`` are end components, as ``Reach.end_components`` gives them.
+
+    Without ``find_ties`` it stops as soon as the gain meets ``tol``, and shortfalls are rough.
+    """
     stop = np.where(mdp.any_row(inside), np.nan, 0.0)
     closed, origin = mdp.regrouped(inside, np.arange(mdp.n_states), stop)
     has_choice = len(origin) > mdp.n_states
     policy = planner(closed, _WARM_GAMMA).policy if has_choice else closed.rows[:-1]
-    found = _PolicyIteration(closed, labels, tol).run(policy.astype(np.int32))
+    found = _PolicyIteration(closed, labels, tol, find_ties).run(policy.astype(np.int32))
     shortfalls = np.zeros(len(inside))
     shortfalls[origin[origin >= 0]] = found.shortfalls[origin >= 0]
     return found._replace(policy=origin[found.policy], shortfalls=shortfalls)
@@ -103,26 +111,28 @@ class _Evaluated(NamedTuple):
 class _PolicyIteration:
     """On an MDP whose rows never leave their state's component."""
 
-    def __init__(self, mdp: Mdp, labels: Ints, tol: float) -> None:
-        self.mdp, self.labels, self.tol = mdp, labels, tol
+    def __init__(self, mdp: Mdp, labels: Ints, tol: float, find_ties: bool) -> None:
+        self.mdp, self.labels, self.tol, self.find_ties = mdp, labels, tol, find_ties
 
     def run(self, policy: Ints) -> Roaming:
-        mdp, seen = self.mdp, set()
+        seen, rounds = set(), 0
         while True:
             run = self._led_to_best_loops(policy)
-            evaluated = self._evaluated(mdp, policy, run.best_bias.values, 0.0)
-            better = self._improved(policy, evaluated)
+            evaluated = self._evaluated(self.mdp, policy, run.best_bias.values, 0.0)
             for _ in range(_CORRECTIONS):
-                if not np.array_equal(better, policy) or self._is_settled(policy, evaluated):
+                if self._can_improve(policy, evaluated) or self._is_settled(policy, evaluated):
                     break
                 # A bias of 1e10 has too few digits to spare, so its correction is kept apart.
                 rest = LongRun(chain_of(evaluated.mdp, policy, 1.0), self.tol).best_bias.values
                 evaluated = self._evaluated(evaluated.mdp, policy, rest, evaluated.bias)
-                better = self._improved(policy, evaluated)
-            seen.add(crc32(policy.data))
-            if crc32(better.data) in seen:  # unchanged, or brought back by rounding
+            # Only rounding can bring a policy back, once improvement looks one step ahead.
+            if not self._can_improve(policy, evaluated) or crc32(policy.data) in seen:
                 return self._concluded(policy, run.best_gain, evaluated)
-            policy = better
+            rounds += 1
+            if rounds > _FAR_SIGHTED_ROUNDS:
+                seen.add(crc32(policy.data))
+            far_sighted = rounds <= _FAR_SIGHTED_ROUNDS and rounds % 4 != 1
+            policy = self._improved(policy, evaluated, _FAR_SIGHT if far_sighted else 0)
 
     def _concluded(self, policy: Ints, own: Bounded, evaluated: _Evaluated) -> Roaming:
         mdp, (gain, bounds) = self.mdp, own
@@ -170,16 +180,27 @@ class _PolicyIteration:
             self._largest(own) + self._largest(-own),
         )
 
-    def _improved(self, policy: Ints, evaluated: _Evaluated) -> Ints:
-        mdp, least = self.mdp, evaluated.advantages - evaluated.slack
-        best = mdp.best(least)
-        switching = best > evaluated.slack[policy] + 2 * evaluated.spread
-        # What is left may be too small to matter to the gain's bound, or to what counts as a tie.
-        scale = self._largest(mdp.magnitudes[policy])
-        small = np.minimum(TIE * evaluated.mdp.magnitudes[policy], self.tol / 8 * scale)
-        if not (switching & (best > small)).any():
-            return policy
-        return np.where(switching, mdp.first_row(least == best[mdp.owner]), policy).astype(np.int32)
+    def _sure_advantages(self, policy: Ints, evaluated: _Evaluated) -> Floats:
+        """What each row earns over the policy's own, less all that could be noise."""
+        noise = evaluated.slack + (evaluated.slack[policy] + 2 * evaluated.spread)[self.mdp.owner]
+        advantages = evaluated.advantages - noise
+        advantages[policy] = 0
+        return advantages
+
+    def _can_improve(self, policy: Ints, evaluated: _Evaluated) -> bool:
+        """By enough to matter to the gain's bound, or to what counts as a tie."""
+        small = self.tol / 8 * self._largest(self.mdp.magnitudes[policy])
+        if self.find_ties:
+            small = np.minimum(small, TIE * evaluated.mdp.magnitudes[policy])
+        return bool((self.mdp.best(self._sure_advantages(policy, evaluated)) > small).any())
+
+    def _improved(self, policy: Ints, evaluated: _Evaluated, backups: int) -> Ints:
+        """Each of the ``backups`` carries an improvement one move further, at little cost."""
+        mdp = self.mdp.paying(self._sure_advantages(policy, evaluated))
+        q = mdp.rewards
+        for _ in range(backups):
+            q = action_values(mdp, 1.0, mdp.best(q))
+        return np.where(mdp.best(q) > q[policy], mdp.best_row(q), policy).astype(np.int32)
 
     def _is_settled(self, policy: Ints, evaluated: _Evaluated) -> bool:
         floor = np.maximum(evaluated.slack[policy], _SETTLED * self.mdp.magnitudes[policy])

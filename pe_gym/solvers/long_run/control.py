@@ -93,7 +93,7 @@ class _Problem:
         may_gain = self.reach.distances(everything, values == np.inf, or_end=False) < np.inf
         closed = finite & ~may_gain
         self.labels, self.inside = self.reach.end_components(~closed[mdp.owner])
-        self.roaming = best_roaming(mdp, self.labels, self.inside, planner, tol)
+        self.roaming = best_roaming(mdp, self.labels, self.inside, planner, tol, find_ties=True)
         self.settling = self._where_to_settle(closed)
         self.kept = finite & (self.settling.values <= self.settling.bounds)
 
@@ -150,7 +150,7 @@ class _Problem:
         # Raised to one sign, since an average that is nearly 0 would be examined at length.
         lift = 2 * largest_alike(labels, np.abs(known))
         raised = self.mdp.paying((lift - known)[self.mdp.owner])
-        found = best_roaming(raised, labels, looping, self.planner, self.tol)
+        found = best_roaming(raised, labels, looping, self.planner, self.tol, find_ties=False)
         bonus = found.gain - lift
         return found.policy, np.where(np.abs(bonus) > TIE * lift, bonus, 0.0)
 
