@@ -4,9 +4,11 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from pe_gym.arrays import Mask
 from pe_gym.model import Model
 
 _TILES = {"G": "at the goal", "H": "in a hole"}
+_SIGNS = {1: "a positive reward", 0: "reward 0", -1: "a negative reward"}
 _MOST_KINDS = 6
 _LONGEST_NAME = 24
 
@@ -25,15 +27,27 @@ def ending_namer(model: Model) -> Callable[[Hashable, float], str]:
     unnamed = {known[position] for position in positions} - places.keys()
     if len(unnamed) <= _MOST_KINDS and all(len(repr(key)) <= _LONGEST_NAME for key in unnamed):
         places.update((key, f"at {key!r}") for key in unnamed)
-    paid = np.unique(outcomes.rewards[ends]).tolist()
-    rewards = paid if len(paid) <= _MOST_KINDS else []
+    by_reward = _reward_namer(model, ends)
     otherwise = "ends elsewhere" if places else "terminated"
 
     def name(observation: Hashable, reward: float) -> str:
         if observation in places:
             return f"ends {places[observation]}"
-        if rewards:  # the nearest, since an env may pay in single precision
-            return f"ends with reward {min(rewards, key=lambda listed: abs(listed - reward)):g}"
-        return otherwise
+        return otherwise if by_reward is None else f"ends with {by_reward(reward)}"
 
     return name
+
+
+def _reward_namer(model: Model, ends: Mask) -> Callable[[float], str] | None:
+    """None unless the last reward that an episode really gets sorts it into one of a few kinds."""
+    clock, variances = model.clock, model.reward_variances
+    if variances is not None and variances[ends].any():
+        return None
+    if clock is not None and ends[clock.entries].any():
+        signs = np.sign(clock.rewards[: model.time_limit, ends[clock.entries]])
+        return (lambda reward: _SIGNS[int(np.sign(reward))]) if (signs == signs[0]).all() else None
+    paid = np.unique(model.outcomes.rewards[ends]).tolist()
+    if not 0 < len(paid) <= _MOST_KINDS:
+        return None
+    # The nearest, since an env may pay in single precision.
+    return lambda reward: f"reward {min(paid, key=lambda listed: abs(listed - reward)):g}"

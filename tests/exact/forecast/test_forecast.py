@@ -14,6 +14,7 @@ import pe_gym as pe
 from pe_gym.exact.forecast.forecasting import forecast_of
 from pe_gym.exact.forecast.moments import length_moments
 from pe_gym.exact.policies import episode_process
+from pe_gym.model import Clock
 
 
 def test_frozen_lake_under_its_time_limit():
@@ -158,6 +159,18 @@ def test_noise_in_rewards_adds_to_the_spread(horizon):
     found = forecast_of(process, 0.9, order=4)
     assert (found.mean, found.std) == approx((20, math.sqrt((1 + 10) / (1 - 0.81))))
     assert np.isnan(found.moments.central[3:]).all()
+
+
+def test_endings_are_not_named_by_a_reward_that_varies():
+    model = pe.Model({0: {0: [(0.5, 0, 0.0, False), (0.3, 0, 0.9, True), (0.2, 0, 0.0, True)]}})
+    model = model.replace(start=0, observations=["a name that is too long to show"], time_limit=2)
+    fading = pe.forecast(model.replace(clock=Clock([1], [[0.9], [0.1]])), "uniform", gamma=1)
+    assert fading.named_endings == approx(
+        {"ends with a positive reward": 0.45, "ends with reward 0": 0.3}
+    )
+    noisy = pe.forecast(model.replace(reward_variances=[0, 1, 0]), "uniform", gamma=1)
+    assert noisy.named_endings == approx({"terminated": 0.75})
+    assert [label for label, _ in noisy.summary_rows()].count("terminated") == 1
 
 
 def test_summaries_say_which_policy_was_scored():

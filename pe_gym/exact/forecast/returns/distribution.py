@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pe_gym.arrays import Floats, read_only
-from pe_gym.results import Result, counted, number, rounded_up
+from pe_gym.results import Result, counted, number, rounded_up, value_range
 
 _MOST_LISTED = 8
 _LEVELS_SHOWN = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -55,7 +55,8 @@ class ReturnDistribution(Result):
 
     def summary_rows(self) -> list[tuple[str, str]]:
         accuracy = f"each within {rounded_up(self.error)}" if self.error else "exact"
-        rows = [("returns", f"{counted(len(self.returns), 'value')}, {accuracy}")]
+        span = value_range(self.returns, self.error)
+        rows = [("returns", f"{span} ({counted(len(self.returns), 'value')}, {accuracy})")]
         if len(self.returns) <= _MOST_LISTED:
             pairs = zip(self.returns.tolist(), self.probabilities.tolist(), strict=True)
             rows += [(f"chance of {number(g, self.error)}", number(p)) for g, p in pairs]
