@@ -1,51 +1,56 @@
 """``pe-gym check``."""
 
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from pe_gym.cli import options
 from pe_gym.cli.failures import CHECK_FAILED
-from pe_gym.cli.reports import print_json
-from pe_gym.coursework.checking import DEFAULT_TIMEOUT, check_loaded
-from pe_gym.coursework.signatures import EVALUATION, KINDS
-from pe_gym.files.python_files import defined_in, python_target
+from pe_gym.cli.inputs import open_source
+from pe_gym.cli.reports import print_result
+from pe_gym.coursework import checking
+from pe_gym.coursework.names import KINDS
+
+Env = Annotated[
+    str | None,
+    Option(
+        "--env",
+        metavar="SOURCE",
+        help="The course's env. Habits that are harmless there are then only remarks.",
+    ),
+]
+Timeout = Annotated[float, Option("--timeout", help="The seconds allowed for each call.")]
 
 
 def check(
-    function: Annotated[
+    submission: Annotated[
         str,
         Argument(
-            metavar="FILE.py:FUNCTION",
-            help=f"The function to test. FILE.py alone means the one named {EVALUATION}.",
+            metavar="FILE[:NAME]",
+            help="A .py file or a notebook. Without NAME, its functions are found.",
         ),
     ],
+    env: Env = None,
+    env_args: options.EnvArgs = None,
     kind: Annotated[
         str | None,
         Option("--kind", help=f"What it does, if its name does not tell: {', '.join(KINDS)}."),
     ] = None,
-    timeout: Annotated[
-        float, Option("--timeout", help="The seconds allowed for each call.")
-    ] = DEFAULT_TIMEOUT,
+    timeout: Timeout = checking.DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
-    """Test a student's function and name its bugs.
+    """Test a student's functions and name their bugs.
 
     Takes policy evaluation, policy improvement, policy iteration or value iteration. Exits 0 if
-    it passes and 1 if not. The file runs with your rights.
+    all pass and 1 if not. The code runs with your rights.
     """
-    target = python_target(function)
-    if target is None:
-        raise ValueError(f"the function is {function!r}; write FILE.py:FUNCTION")
-    path, name = target[0], target[1] or kind or EVALUATION
-    if not path.is_file():
-        raise FileNotFoundError(f"{path}: there is no such Python file")
-    loader = partial(defined_in, path, name, default=name)
-    report = check_loaded(loader, name, kind=kind, timeout=timeout)
-    if as_json:
-        print_json(vars(report) | {"bugs": report.bugs})
-    else:
-        print(report)
+    report = checking.check(submission, env=open_env(env, env_args), kind=kind, timeout=timeout)
+    print_result(report, as_json)
     if not report.passed:
         raise Exit(CHECK_FAILED)
+
+
+def open_env(env: str | None, env_args: list[str] | None) -> Any:
+    if env is None and env_args:
+        raise ValueError("--env-arg needs an env; add --env SOURCE")
+    return None if env is None else open_source(env, env_args)

@@ -1,6 +1,6 @@
 """The checker for students' dynamic programming."""
 
-from pe_gym.coursework.checking import check, check_loaded
-from pe_gym.coursework.report import CheckReport, Finding
+import lazy_loader
 
-__all__ = ["CheckReport", "Finding", "check", "check_loaded"]
+# The process that runs a student's code imports this package, and needs none of the solvers.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -17,6 +17,10 @@ BUGS = {
         "a state is taken to be terminal because a done transition enters it",
         "done belongs to the transition. Drop V[s2] from that outcome; the state keeps its value.",
     ),
+    "self_loop_as_terminal": Bug(
+        "a state is taken to be terminal because it leads only to itself",
+        "Such a state may still pay a reward. Let done say where an episode ends.",
+    ),
     "final_reward_dropped": Bug(
         "the reward of a done transition is dropped",
         "The last reward counts; only what follows does not: r + gamma * V[s2] * (not done).",
@@ -37,13 +41,18 @@ BUGS = {
         "the gamma that was passed in is not used",
         "Multiply the next value by gamma, and pass gamma on to every helper.",
     ),
+    "gamma_not_passed": Bug(
+        "gamma is not passed on to one of the steps",
+        "Evaluation and improvement must use the same gamma. Pass it in every call, or the "
+        "helper falls back on its default.",
+    ),
     "successor_overwritten": Bug(
         "a repeated successor is overwritten",
         "The same next state can be listed several times. Add its entries up with +=, not =.",
     ),
     "one_outcome": Bug(
         "only one outcome of each action counts",
-        "Loop over all of P[s][a], and add the outcomes up with +=.",
+        "Loop over all of P[s][a], for the rewards too, and add the outcomes up with +=.",
     ),
     "max_for_expectation": Bug(
         "max is taken in place of the expectation",
@@ -60,7 +69,62 @@ BUGS = {
     ),
     "max_from_zero": Bug(
         "the search for the best action starts from 0",
-        "Every action's value may be negative. Start from -inf.",
+        "Every action's value may be negative. Start from -inf, not from 0 or from the old value.",
+    ),
+    "max_from_constant": Bug(
+        "the search for the best action starts from a number such as -1 or -99",
+        "Every action may be worth less than that. Start from -inf.",
+    ),
+    "choice_weighted_by_policy": Bug(
+        "action values are weighted by the old policy before the best is chosen",
+        "Compare the action values themselves. An action that the policy never takes may be best.",
+    ),
+    "policy_unchanged": Bug(
+        "it returns the policy that it was given", "Store each best action, and return that policy."
+    ),
+    "last_state_skipped": Bug(
+        "the last state is skipped", "Loop over range(nS). The last state need not be terminal."
+    ),
+    "last_action_skipped": Bug("the last action is skipped", "Loop over range(nA)."),
+    "value_cleared_early": Bug(
+        "V[s] is cleared before its own backup has read it",
+        "A state can lead to itself. Add the backup up in a new variable, and then store it.",
+    ),
+    "values_accumulated": Bug(
+        "each backup is added to the old value",
+        "A backup replaces V[s]. Start its sum from 0 in every sweep.",
+    ),
+    "values_not_returned": Bug(
+        "the values returned are still the zeros that it began with",
+        "Return the array that the last evaluation or sweep filled.",
+    ),
+    "single_improvement": Bug(
+        "the policy is improved only once",
+        "Evaluate and improve until the policy stays the same. If there is such a loop, see that "
+        "the old policy is a copy, and that return is outside it.",
+    ),
+    "any_for_all": Bug(
+        "it stops as soon as any one state is unchanged",
+        "Every state must have settled: use all() in place of any().",
+    ),
+    "stable_last_state": Bug(
+        "only the last state decides whether the policy is stable",
+        "Set stable = True once, before the loop over states, and only ever to False inside it.",
+    ),
+    "ties_never_settle": Bug(
+        "it never settles when actions tie",
+        "Keep the current action unless another is strictly better, or break ties the same way "
+        "every time.",
+    ),
+    "theta_ignored": Bug(
+        "it stops at a coarser threshold than the one asked for",
+        "Compare delta with theta, and pass theta on to every helper.",
+    ),
+    "assumes_action_count": Bug(
+        "the number of actions is built in", "Use nA, or len(P[s]), in place of the number."
+    ),
+    "assumes_state_count": Bug(
+        "the number of states is built in", "Use nS, or len(P), in place of the number."
     ),
     "delta_without_abs": Bug(
         "delta is measured without abs",
@@ -71,7 +135,7 @@ BUGS = {
         "Keep the largest change of the sweep: delta = max(delta, abs(new - old)).",
     ),
     "arrays_aliased": Bug(
-        "the old and new values are the same array, so it stops after one sweep or two",
+        "it stops after one sweep or two, as when the old and new values are the same array",
         "old = V makes no copy, and then delta is 0. Use V.copy(), and see that return is "
         "outside the loop.",
     ),
@@ -92,22 +156,46 @@ BUGS = {
         "the policy takes an action that is not among the best",
         "Work out each action's value in this example by hand, and compare.",
     ),
+    "raised": Bug("it raised an exception", "Call it on this example to see the traceback."),
+    "timed_out": Bug(
+        "it did not return",
+        "See that delta is reset to 0 before each sweep, and that a backup replaces V[s] and "
+        "does not add to it. Policy iteration can also cycle between tied actions.",
+    ),
+    "crashed": Bug("it ended the Python process", "Return the result; do not exit."),
+    "not_written": Bug("it is not written yet", "It, or a helper, is still the starter code."),
+    # Only ever a remark.
+    "needs_discount": Bug(
+        "it gives no usable answer at gamma = 1",
+        "That is no fault if gamma is always below 1. Otherwise keep terminal values at 0, and do "
+        "not divide by 1 - gamma.",
+    ),
+}
+
+OBSTACLES = {
     "unreadable_result": Bug(
         "the result is not in a form that can be checked",
         "Return values as one number per state, and a policy as an action or a row of "
         "probabilities per state. Return both as a tuple, in either order.",
     ),
-    "raised": Bug("it raised an exception", "Call it on this example to see the traceback."),
-    "timed_out": Bug(
-        "it did not return",
-        "See that delta is reset to 0 before each sweep, and that a backup replaces V[s] and "
-        "does not add to it.",
-    ),
-    "crashed": Bug("it ended the Python process", "Return the result; do not exit."),
     "not_loaded": Bug(
         "it could not be loaded",
-        "Check its name. Put any script under if __name__ == '__main__':, and let the function "
-        "use only its arguments, other functions and imports.",
+        "A function can use its arguments, other definitions, constants and installed packages.",
+    ),
+    "no_function": Bug(
+        "no policy evaluation, improvement, policy iteration or value iteration was found",
+        "Put the algorithm in a function, or say which it is with FILE:NAME and --kind.",
+    ),
+    "unknown_purpose": Bug(
+        "its name does not say what it is for", "Say so with FILE:NAME and --kind."
+    ),
+    "unknown_interface": Bug(
+        "it raised an exception on every form of model and policy",
+        "It may expect a form that the checker does not know, or it may have a bug at that line.",
+    ),
+    "too_slow": Bug(
+        "it is right on the small cases, and ran out of time on the env",
+        "Allow more time with --timeout, or give a smaller env.",
     ),
     "unknown_signature": Bug(
         "its parameters are not recognised",
@@ -115,3 +203,6 @@ BUGS = {
         "(env, policy, gamma, theta). Improvement takes V in place of the policy.",
     ),
 }
+"""What can keep a function from being judged. None says that the function is wrong."""
+
+BUGS |= OBSTACLES

@@ -1,21 +1,30 @@
 """The small models that a student's function is run on.
 
-No case has γ = 1, one state or one action, because some correct solutions rule those out.
+No case has one state or one action, because some correct solutions rule those out.
 """
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Mask
+from pe_gym.arrays import Floats
+from pe_gym.coursework.names import EVALUATION, IMPROVEMENT
 from pe_gym.envs.grid_world import GridWorld
-from pe_gym.model import Model
+from pe_gym.exact.evaluation import evaluate
+from pe_gym.exact.planning import solve
 from pe_gym.model.tables import Outcome, Table
+
+THETA = 1e-6
+"""Small enough for every case, and large enough for float32 to reach."""
+SMALL_ENV = 700
+"""Outcomes. On a larger env, a right function in plain Python may be too slow to wait for."""
 
 _Actions = list[list[Outcome]]
 
 _MARGIN = 0.25
+_TIED_STATES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +34,58 @@ class Case:
     gamma: float
     policy: Floats
     """``(S, A)``: the policy to evaluate, or to improve on."""
+    unreached: frozenset[int] = frozenset()
+    """States in which no episode acts. What a function says about them is not judged."""
+    is_env: bool = False
 
     @cached_property
-    def terminal(self) -> Mask:
-        return Model(self.P).terminal
+    def outcomes(self) -> list[Outcome]:
+        return [o for actions in self.P.values() for row in actions.values() for o in row]
 
     @cached_property
-    def has_choice(self) -> bool:
-        return any(row != actions[0] for actions in self.P.values() for row in actions.values())
+    def terminal(self) -> list[bool]:
+        return [
+            all(outcome[1:] == (s, 0, True) for row in actions.values() for outcome in row)
+            for s, actions in self.P.items()
+        ]
+
+    @cached_property
+    def has_loop(self) -> bool:
+        onward = {
+            s: {to for row in actions.values() for _, to, _, done in row if not done}
+            for s, actions in self.P.items()
+        }
+        while ending := {s for s, successors in onward.items() if not successors}:
+            onward = {s: successors - ending for s, successors in onward.items() if s not in ending}
+        return bool(onward)
+
+    @cached_property
+    def size(self) -> tuple[int, bool, int]:
+        has_choice = any(row != rows[0] for rows in self.P.values() for row in rows.values())
+        return len(self.P), has_choice, len(self.outcomes)
 
     @property
-    def size(self) -> tuple[int, bool, int]:
-        outcomes = sum(len(row) for actions in self.P.values() for row in actions.values())
-        return len(self.P), self.has_choice, outcomes
+    def enough_sweeps(self) -> int:
+        """Some functions always make as many as they are allowed, so more would be slow."""
+        needed = 20 + math.ceil(math.log(THETA, self.gamma)) if 0 < self.gamma < 1 else 0
+        return needed if self.is_env else max(needed, 200)
+
+    @cached_property
+    def policy_values(self) -> Floats:
+        return evaluate(self.P, self.policy, gamma=self.gamma).values
+
+    @cached_property
+    def best_values(self) -> Floats:
+        return solve(self.P, gamma=self.gamma).values
+
+    def only_repeats(self, state: int) -> bool:
+        return all(outcome[1] == state for row in self.P[state].values() for outcome in row)
+
+    def q(self, values: Floats) -> Floats:
+        def backup(row: list[Outcome]) -> float:
+            return sum(p * (r + self.gamma * values[to] * (not done)) for p, to, r, done in row)
+
+        return np.array([[backup(row) for row in rows.values()] for rows in self.P.values()])
 
 
 def _case(about: str, *states: _Actions | None, gamma: float = 0.5, policy: object = 0) -> Case:
@@ -84,6 +132,7 @@ _BACKUPS = [
     (_case("a later reward", _either(_goes(1, 2)), _either(_ends(2, 4)), None), 4),
     (_case("a later cost", _either(_goes(1, 4)), _either(_ends(2, -4)), None), 2),
     (_case("another gamma", _either(_goes(1, -16)), _either(_ends(2, 20)), None, gamma=0.9), 2),
+    (_case("a small reward", _either(_goes(1, 0)), _either(_ends(2, 20)), None, gamma=0.9), 18),
     (_case("a random reward", _either(_ends(1, 8, 0.25), _ends(2, 4, 0.75)), None, None), 5),
     (_case("a likely gain", _either(_ends(1, -4, 0.25), _ends(2, 8, 0.75)), None, None), 5),
     (
@@ -106,12 +155,44 @@ _BACKUPS = [
     ),
 ]
 
+TIES, NO_TIES = (
+    _case(about, *[_choice(_ends(_TIED_STATES, 2), _ends(_TIED_STATES, r))] * _TIED_STATES, None)
+    for about, r in (("many states whose actions tie", 2), ("many states with one best action", 1))
+)
+"""A function that hangs on the first and not on the second cannot settle a tie."""
+
+_UNDISCOUNTED = _case(
+    "no discount",
+    [[_goes(1, 0, 0.5), _ends(2, 1, 0.5)], [_ends(2, 3)]],
+    [[_goes(1, 1, 0.5), _ends(2, 7, 0.5)], [_goes(0, 0, 0.5), _ends(2, 2, 0.5)]],
+    None,
+    gamma=1.0,
+)
+
+# gamma * (r + V) ranks actions just as r + V does, except here, where it makes them all tie.
+_MYOPIC = _case(
+    "no future",
+    *(_choice(_ends(6, 1 + s % 2), _ends(6, 2 - s % 2)) for s in range(6)),
+    None,
+    gamma=0.0,
+)
+
+_ENDS = [
+    replace(
+        _case("an end from which the table goes on", _either(_ends(1, r)), _either(_ends(1, r))),
+        unreached=frozenset({1}),
+    )
+    for r in (2, -2)
+]
+
 _LOOPS = [
     _case("values that rise sweep by sweep", _either(_goes(0, 1)), None),
     _case("values that fall sweep by sweep", _either(_goes(0, -1)), None),
     _case("a first state that never changes", None, _either(_goes(1, 1))),
     _case("one value rising as another falls", _either(_goes(0, 1)), _either(_goes(1, -1))),
     _case("slow convergence", _either(_goes(0, 0.1)), None, gamma=0.98),
+    _case("a slow round trip", _either(_goes(1, 0.2)), _either(_goes(0, 0)), None, gamma=0.98),
+    _case("a state that may repeat", _either(_goes(0, 2, 0.5), _ends(1, 4, 0.5)), None, gamma=0.9),
 ]
 
 _DECISIONS = [
@@ -124,6 +205,24 @@ _DECISIONS = [
         _choice(_ends(4, -12), _ends(4, 12)),
         None,
     ),
+    _case(
+        "a distant reward",
+        *(_choice(_ends(5, 1), _goes(s + 1, 0)) for s in range(4)),
+        _choice(_ends(5, 0), _ends(5, 24)),
+        None,
+    ),
+    _case("a last action that ends in place", _choice(_ends(1, 2.25), _ends(0, 2)), None),
+]
+
+# A search for the max that starts too high fails one of each pair, whichever action it then takes.
+_COSTS = [
+    _case(about, _choice(*(_ends(1, -cost) for cost in costs[::order])), None)
+    for about, costs in (
+        ("small costs", (0.75, 0.25)),
+        ("moderate costs", (6, 2)),
+        ("large costs", (3000, 2000)),
+    )
+    for order in (1, -1)
 ]
 
 _DISTANT = [
@@ -131,25 +230,44 @@ _DISTANT = [
     for about, r in (("a gain that builds up slowly", 1), ("a cost that builds up slowly", -1))
 ]
 
+# The first improvement changes every action, the second only the last state's, and two more
+# follow. So each wrong test for a stable policy stops at a different point.
+_STAGED = _case(
+    "a policy that changes four times",
+    *(_choice(_goes(onward, 0), _goes(s, 1)) for s, onward in ((0, 1), (1, 3))),
+    _choice(_goes(2, 0), _goes(2, 32)),
+    _choice(_goes(2, 0), _goes(3, 1)),
+)
 
-def evaluation_cases(*, stochastic: bool) -> list[Case]:
+_LAST_STATE = _case("a choice in the last state", None, _choice(_ends(0, 2), _ends(0, 6)))
+
+# Its numbers are irregular, so that two different mistakes do not agree on it by chance.
+_TANGLE = _case(
+    "a tangle of loops",
+    [[_goes(1, 1.3, 0.6), _goes(2, 0, 0.4)], [_goes(0, 0.7, 0.2), _goes(2, 2.9, 0.8)]],
+    [[_goes(0, 3.1, 0.3), _ends(3, 0.4, 0.7)], [_goes(2, 0.2, 0.9), _goes(1, 1.9, 0.1)]],
+    [[_ends(3, 5.3, 0.45), _goes(1, 0.6, 0.55)], [_goes(0, 0, 0.65), _ends(3, 1.1, 0.35)]],
+    None,
+    gamma=0.9,
+    policy=[0, 1, 0, 0],
+)
+
+
+@cache
+def small_cases(kind: str, *, stochastic: bool = False) -> tuple[Case, ...]:
     """Cases without loops come first: a function that diverges has been diagnosed by then."""
-    lake = _lake()
+    backups, lake = [case for case, _ in _BACKUPS], _lake()
+    choices = [*_DECISIONS, _LAST_STATE, *_COSTS, *_close_calls(), _MYOPIC]
+    if kind == IMPROVEMENT:
+        return PROBE, *choices, _TANGLE, lake, _UNDISCOUNTED
+    simple, looping = [PROBE, FRACTION, *backups, *_ENDS], [*_LOOPS, _TANGLE, lake]
+    if kind != EVALUATION:
+        return *simple, *choices, NO_TIES, TIES, _STAGED, *_DISTANT, *looping, _UNDISCOUNTED
     mixed = [
         replace(_DECISIONS[0], about="a random policy", policy=np.tile([0.75, 0.25], (2, 1))),
         replace(lake, policy=np.tile([0.1, 0.2, 0.3, 0.4], (len(lake.P), 1))),
     ]
-    backups = [case for case, _ in _BACKUPS]
-    return [PROBE, FRACTION, *backups, *_DECISIONS[:2], *_LOOPS, lake, *mixed * stochastic]
-
-
-def improvement_cases() -> list[Case]:
-    return [PROBE, *_DECISIONS, *_close_calls(), _lake()]
-
-
-def control_cases() -> list[Case]:
-    backups = [case for case, _ in _BACKUPS]
-    return [PROBE, FRACTION, *backups, *_DECISIONS, *_close_calls(), *_LOOPS, *_DISTANT, _lake()]
+    return *simple, *_DECISIONS[:2], *looping, *mixed * stochastic, _UNDISCOUNTED
 
 
 def _close_calls() -> list[Case]:

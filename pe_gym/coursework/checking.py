@@ -1,202 +1,190 @@
-"""``check``: runs a student's function on the cases and reports on it."""
+"""``check``: finds a student's functions, has each examined, and reports on them."""
 
 import inspect
+import os
 import reprlib
 from collections.abc import Callable
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from pathlib import Path
 from pickle import PicklingError
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from pe_gym.coursework import cases
-from pe_gym.coursework.answers import Answer, read_answers
-from pe_gym.coursework.bugs import BUGS
-from pe_gym.coursework.cases import FRACTION, PROBE, Case
-from pe_gym.coursework.diagnosis import diagnose, right_answer
-from pe_gym.coursework.report import CheckReport, Example, Finding
+from pe_gym.coursework.examination import Examination
+from pe_gym.coursework.names import EVALUATION, KINDS
+from pe_gym.coursework.problems import Problem
+from pe_gym.coursework.report import CheckReport, FileReport, finding
 from pe_gym.coursework.signatures import (
-    EVALUATION,
-    IMPROVEMENT,
-    KINDS,
-    POLICY_FORMS,
-    Signature,
     UnknownSignature,
-    policy_values,
+    announced_kind,
+    functions_to_check,
+    kind_of,
     read_signature,
 )
-from pe_gym.coursework.student_process import Reply, StudentProcess, sent_by_value
+from pe_gym.coursework.student.outline import Outline
+from pe_gym.coursework.student.process import Reply, StudentProcess, sent_by_value
+from pe_gym.coursework.student.source import SUFFIXES
 from pe_gym.limits import checked_positive
 
 DEFAULT_TIMEOUT = 10.0
 _LONGEST_TIMEOUT = 86_400
 _LOADING_ALLOWANCE = 3  # importing a large library can take longer than any call
-_TIMEOUT_ONCE_FAILED = 2.0  # the verdict is settled by then, and only the diagnosis can gain
-
-# Shares of the largest value. A function with no theta parameter may have a coarse one of its own.
-_TOLERANCE, _TOLERANCE_WITHOUT_THETA = 1e-3, 1e-2
-_WRONG_FORM_ERRORS = ("TypeError", "AttributeError", "IndexError", "KeyError")
+_UNNAMED_FAULTS = {"wrong_values", "wrong_policy", "raised", "timed_out", "crashed"}
+_NOT_AN_ALGORITHM = {"unreadable_result", "unknown_interface", "unknown_signature", "not_written"}
 
 
 def check(
-    function: Callable[..., Any], *, kind: str | None = None, timeout: float = DEFAULT_TIMEOUT
-) -> CheckReport:
-    """Tests a student's policy evaluation, policy improvement, policy or value iteration.
-
-    The function's name and parameters tell which it is, unless ``kind`` does. It runs in another
-    process, with the caller's rights, and has ``timeout`` seconds for each call.
-    """
-    if not callable(function):
-        raise ValueError(f"check takes a function, not {reprlib.repr(function)}; do not call it")
-    inner = function.func if isinstance(function, partial) else function
-    with sent_by_value(inspect.getmodule(inner)):
-        name = getattr(inner, "__name__", type(inner).__name__)
-        return check_loaded(lambda: function, name, kind=kind, timeout=timeout)
-
-
-def check_loaded(
-    loader: Callable[[], Any],
-    name: str,
+    function_or_path: Callable[..., Any] | str | os.PathLike[str],
     *,
+    env: Any = None,
     kind: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
-) -> CheckReport:
-    """Checks the function that ``loader`` returns. Loading too happens in the other process."""
-    if kind not in (None, *KINDS):
-        raise ValueError(f"kind is {kind!r}; it must be one of {', '.join(KINDS)}")
-    timeout = min(checked_positive("timeout", timeout), _LONGEST_TIMEOUT)
-    with StudentProcess() as process:
+) -> CheckReport | FileReport:
+    """Tests a student's policy evaluation, policy improvement, policy or value iteration.
+
+    Give a function, a method, a class, ``"FILE:NAME"``, or a ``.py`` or ``.ipynb`` file whose
+    functions are to be found. With ``env``, habits that are harmless on that env are only remarks.
+    A function's name and parameters tell what it is for, unless ``kind`` does. It runs in another
+    process, with the caller's rights, and has ``timeout`` seconds for each call.
+    """
+    settings = Settings.checked(env, kind, timeout)
+    if isinstance(function_or_path, str | os.PathLike):
+        path, name = _file_and_name(os.fspath(function_or_path))
+        reports = check_file(path, settings, name)
+        if name is None and reports[0].bugs == ["no_function"]:  # it may import its function
+            imported = check_file(path, settings, kind or EVALUATION)
+            reports = imported if imported[0].kind else reports
+        if name is not None and len(reports) == 1:
+            return replace(reports[0], function=reports[0].function or name)
+        return FileReport(path.name, reports)
+    if not callable(function_or_path):
+        given = reprlib.repr(function_or_path)
+        raise ValueError(f"check takes a function or a path, not {given}; do not call the function")
+    return _check_object(function_or_path, settings)
+
+
+@dataclass(frozen=True)
+class Settings:
+    problem: Problem | None
+    kind: str | None
+    timeout: float
+
+    @classmethod
+    def checked(cls, env: Any, kind: str | None, timeout: float) -> "Settings":
+        if kind not in (None, *KINDS):
+            raise ValueError(f"kind is {kind!r}; it must be one of {', '.join(KINDS)}")
+        timeout = min(checked_positive("timeout", timeout), _LONGEST_TIMEOUT)
+        return cls(None if env is None else Problem(env), kind, timeout)
+
+
+def check_file(path: Path, settings: Settings, name: str | None = None) -> tuple[CheckReport, ...]:
+    # Whatever the code saves lands in a folder that is thrown away.
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        _Session((path.absolute(), None, name), settings, folder) as session,
+    ):
+        return session.reports(find=name is None, name=name)
+
+
+def _check_object(item: Any, settings: Settings) -> CheckReport | FileReport:
+    inner = item.func if isinstance(item, partial) else item
+    name, is_class = getattr(inner, "__name__", type(inner).__name__), inspect.isclass(item)
+    with (
+        sent_by_value(inspect.getmodule(inner)),
+        _Session((getattr(item, "__func__", item), _class_of(item), None), settings) as session,
+    ):
+        reports = session.reports(find=is_class, name=None)
+    if len(reports) > 1:
+        return FileReport(name, reports)
+    return replace(reports[0], function=reports[0].function or name)
+
+
+def _class_of(method: Any) -> type | None:
+    """A method is checked on new instances, since each case is another model."""
+    if inspect.ismethod(method):
+        return method.__self__ if inspect.isclass(method.__self__) else type(method.__self__)
+    if not inspect.isfunction(method) or "." not in method.__qualname__:
+        return None
+    first, *inner, _ = method.__qualname__.split(".")
+    owner = reduce(lambda outer, n: getattr(outer, n, None), inner, method.__globals__.get(first))
+    return owner if inspect.isclass(owner) else None
+
+
+def _file_and_name(text: str) -> tuple[Path, str | None]:
+    file, _, name = (text, "", "") if text.lower().endswith(SUFFIXES) else text.rpartition(":")
+    if not file.lower().endswith(SUFFIXES):
+        raise ValueError(f"cannot check {text!r}; write FILE.py, FILE.ipynb or FILE.py:FUNCTION")
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise FileNotFoundError(f"{path}: there is no such Python file or notebook")
+    return path, name or None
+
+
+class _Session(ExitStack):
+    """A submission, loaded in a process that is replaced whenever a function ends it."""
+
+    def __init__(
+        self, submission: tuple[Any, ...], settings: Settings, folder: str | None = None
+    ) -> None:
+        super().__init__()
+        self._submission, self._settings, self._folder = submission, settings, folder
+
+    def reports(self, *, find: bool, name: str | None) -> tuple[CheckReport, ...]:
+        loaded = self._load()
+        if "failure" in loaded:
+            return (CheckReport("", findings=(finding("not_loaded", loaded["detail"]),)),)
+        outlines = [Outline(**fields) for fields in loaded["outlines"]]
+        is_class = name is not None and all(o.name.startswith(f"{name}.") for o in outlines)
+        if find or is_class:
+            reports = self._reports_on_found(outlines)
+        else:
+            reports = [self._report(each, self._settings.kind) for each in outlines]
+        defined = ", ".join(each.name for each in outlines[:20]) or "no function"
+        nothing = finding("no_function", f"it defines {defined}{loaded['note']}")
+        return tuple(reports) or (CheckReport("", findings=(nothing,)),)
+
+    def _reports_on_found(self, outlines: list[Outline]) -> list[CheckReport]:
+        reports, kind = [], self._settings.kind
+        for outline in functions_to_check(outlines):
+            if announced_kind(outline):
+                reports += [self._report(outline, None)] if kind in (None, kind_of(outline)) else []
+                continue
+            # Its purpose is a guess, so only right answers or a known bug settle anything.
+            report = self._report(outline, kind)
+            if kind is None and _UNNAMED_FAULTS.intersection(report.bugs):
+                detail = f"as {str(report.kind).replace('_', ' ')}, {report.findings[-1].title}"
+                report = CheckReport(outline.name, findings=(finding("unknown_purpose", detail),))
+            if _NOT_AN_ALGORITHM.isdisjoint(report.bugs):
+                reports.append(report)
+        return reports
+
+    def _report(self, outline: Outline, kind: str | None) -> CheckReport:
+        kind, settings = kind or kind_of(outline), self._settings
+        if self._process.is_lost:
+            self._load()
+        prepared = self._ask("prepare", outline.name)
+        if "failure" in prepared:
+            detail = prepared["detail"]
+            return CheckReport(outline.name, kind, findings=(finding("not_loaded", detail),))
         try:
-            loaded = process.ask("load", loader, timeout=_LOADING_ALLOWANCE * timeout)
-        except (PicklingError, TypeError, ValueError) as error:
-            loaded = {"detail": f"it uses an object that cannot go to another process: {error}"}
-        if "required" not in loaded:
-            return _refused(name, "not_loaded", loaded["detail"])
-        try:
-            signature = read_signature(name, loaded["required"], kind)
+            signature = read_signature(outline, kind)
         except UnknownSignature as error:
-            return _refused(name, "unknown_signature", str(error))
-        return _Examination(process, signature, timeout).report(name)
+            unknown = finding("unknown_signature", str(error))
+            return CheckReport(outline.name, kind, findings=(unknown,))
+        examination = Examination(self._process, signature, settings.problem, settings.timeout)
+        return examination.report(is_blank=outline.is_blank)
 
+    def _load(self) -> Reply:
+        self.close()
+        self._process = self.enter_context(StudentProcess(self._folder))
+        try:
+            return self._ask("load", *self._submission)
+        except (PicklingError, TypeError, ValueError) as error:
+            detail = f"it uses an object that cannot go to another process: {error}"
+            return {"failure": "raised", "detail": detail}
 
-def _refused(name: str, bug: str, detail: str) -> CheckReport:
-    return CheckReport(name, passed=False, findings=(Finding(bug, *BUGS[bug], detail),))
-
-
-class _Examination:
-    def __init__(self, process: StudentProcess, signature: Signature, timeout: float) -> None:
-        self._timeout = timeout
-        self._process, self._signature, self._kind = process, signature, signature.kind
-        self._tolerance = _TOLERANCE if signature.takes("theta") else _TOLERANCE_WITHOUT_THETA
-        self._form, probed = self._probe()
-        self._cases = self._cases_to_run()
-        self._replies = {PROBE: probed}
-        for case in self._cases[1:]:
-            if any(map(_is_fatal, self._replies.values())):
-                break
-            if not all(self._is_right(*answered) for answered in self._answers().items()):
-                self._timeout = min(timeout, _TIMEOUT_ONCE_FAILED)
-            self._replies[case] = self._call(case, self._form)
-
-    def report(self, name: str) -> CheckReport:
-        results, answers = self._results(), self._answers()
-        wrong = [case for case, answer in answers.items() if not self._is_right(case, answer)]
-        findings = []
-        if wrong:
-            named = diagnose(answers, wrong, self._kind, self._tolerance)
-            findings += [self._finding(bug, case, answers[case]) for bug, case in named]
-        if results and not answers:
-            case = next(iter(results))
-            returned = f"for {len(case.P)} states it returned {reprlib.repr(results[case])}"
-            findings.append(self._finding("unreadable_result", case, detail=returned))
-        if unanswered := [case for case in self._replies if case not in results]:
-            case = min(unanswered, key=lambda case: case.size)
-            bug, detail = self._replies[case]["failure"], self._replies[case]["detail"]
-            # With its fraction dropped a value never meets its backup, so delta never shrinks.
-            if bug == "timed_out" and case is FRACTION:
-                bug = "integer_array"
-            # Many wrong backups diverge on a loop, and that is no second bug.
-            if bug != "timed_out" or not wrong:
-                findings.append(self._finding(bug, case, detail=detail))
-        return CheckReport(
-            name,
-            passed=not findings,
-            kind=self._kind,
-            policy_form=self._form,
-            cases=len(self._cases),
-            cases_passed=len(answers) - len(wrong),
-            findings=tuple(findings),
-            checked=next((tuple(_fields(answers[case], case)) for case in answers), ()),
-        )
-
-    def _results(self) -> dict[Case, Any]:
-        return {case: reply["result"] for case, reply in self._replies.items() if "result" in reply}
-
-    def _answers(self) -> dict[Case, Answer]:
-        return read_answers(self._results(), self._kind)
-
-    def _probe(self) -> tuple[str | None, Reply]:
-        """The form of policy that the function takes, and its reply to the first case."""
-        if not self._signature.takes("policy"):
-            return None, self._call(PROBE, None)
-        replies, progress = {}, {}
-        for form in POLICY_FORMS:
-            reply = replies[form] = self._call(PROBE, form)
-            answers = "result" in reply and read_answers({PROBE: reply["result"]}, self._kind)
-            if _is_fatal(reply) or (answers and self._is_right(PROBE, answers[PROBE])):
-                return form, reply
-            progress[form] = bool(answers), *_progress(reply)
-        furthest = max(progress, key=progress.__getitem__)
-        return furthest, replies[furthest]
-
-    def _cases_to_run(self) -> list[Case]:
-        if self._kind == EVALUATION:
-            return cases.evaluation_cases(stochastic=self._takes_probabilities)
-        return cases.improvement_cases() if self._kind == IMPROVEMENT else cases.control_cases()
-
-    @property
-    def _takes_probabilities(self) -> bool:
-        return "probabilities" in (self._form or "")
-
-    def _call(self, case: Case, form: str | None) -> Reply:
-        arguments = self._signature.arguments(case, form)
-        return self._process.ask("call", arguments, len(case.P), timeout=self._timeout)
-
-    def _is_right(self, case: Case, answer: Answer) -> bool:
-        return answer.fits(right_answer(case, self._kind), self._tolerance)
-
-    def _finding(
-        self, bug: str, case: Case, answer: Answer | None = None, detail: str | None = None
-    ) -> Finding:
-        policy = case.policy if self._takes_probabilities else case.policy.argmax(axis=1)
-        example = Example(
-            case.about,
-            case.P,
-            case.gamma,
-            policy.tolist() if self._form else None,
-            _rounded(policy_values(case)) if self._kind == IMPROVEMENT else None,
-        )
-        expected = _fields(right_answer(case, self._kind), case)
-        found = None if answer is None else _fields(answer, case)
-        return Finding(bug, *BUGS[bug], detail, example, expected, found)
-
-
-def _is_fatal(reply: Reply) -> bool:
-    return reply.get("failure") in ("timed_out", "crashed")
-
-
-def _progress(reply: Reply) -> tuple[bool, bool, int]:
-    """Ranks wrong replies: the right form of policy gets a function furthest."""
-    return "result" in reply, reply.get("error") not in _WRONG_FORM_ERRORS, reply.get("line", 0)
-
-
-def _fields(answer: Answer, case: Case) -> dict[str, list[Any]]:
-    fields: dict[str, list[Any]] = {}
-    if answer.values is not None:
-        fields["values"] = _rounded(answer.values)
-    if answer.actions is not None:
-        fields["actions"] = [[] if case.terminal[s] else sorted(answer.actions[s]) for s in case.P]
-    return fields
-
-
-def _rounded(values: Any) -> list[float]:
-    """Drops the digits that depend on where the sweeps happened to stop."""
-    return [round(float(value), 4) for value in values]
+    def _ask(self, verb: str, *arguments: Any) -> Reply:
+        timeout = _LOADING_ALLOWANCE * self._settings.timeout
+        return self._process.ask(verb, *arguments, timeout=timeout)

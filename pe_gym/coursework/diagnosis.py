@@ -1,121 +1,206 @@
-"""Names the fewest bugs that, imitated together, give a student's answers."""
+"""Names the fewest bugs that, imitated together, give all of a student's answers.
 
+Where two such sets fit equally well, only the bugs that they share are named.
+"""
+
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import combinations, product
+from contextlib import suppress
+from heapq import nlargest
+from itertools import combinations
 
-from pe_gym.coursework import imitation
-from pe_gym.coursework.answers import Answer
-from pe_gym.coursework.cases import FRACTION, Case
-from pe_gym.coursework.imitation import Imitation, Mistakes
-from pe_gym.coursework.signatures import (
-    EVALUATION,
-    IMPROVEMENT,
-    OPTIMAL_CONTROL,
-    POLICY_ITERATION,
-    VALUE_ITERATION,
-    policy_values,
-)
+from pe_gym.coursework.answers import NO_ACTION, CaseAnswer
+from pe_gym.coursework.cases import Case
+from pe_gym.coursework.imitation import Imitation, NeverSettles
+from pe_gym.coursework.mistakes import BACKUP_BUGS, Mistake, possible_mistakes
+from pe_gym.coursework.names import OPTIMAL_CONTROL, POLICY_ITERATION, VALUE_ITERATION
 
+_Theory = frozenset[Mistake]
+"""A guess at what is wrong with a function."""
 
-@dataclass(frozen=True)
-class Theory:
-    """A guess at how a function was written."""
-
-    algorithm: str
-    mistakes: Mistakes
-    style: str = "forward"
-    # Policy and value iteration do backups in two places, and a bug may be in just one.
-    in_values: bool = True
-    in_policy: bool = True
-
-    def answer(self, case: Case) -> Answer:
-        sweeper = Imitation(case, self.mistakes if self.in_values else {}, self.style)
-        if self.algorithm == EVALUATION:
-            return Answer(values=sweeper.evaluate(case.policy.tolist()))
-        chooser = Imitation(case, self.mistakes if self.in_policy else {})
-        if self.algorithm == IMPROVEMENT:
-            return Answer(actions=chooser.greedy(policy_values(case).tolist()))
-        if self.algorithm == POLICY_ITERATION:
-            values = sweeper.policy_iteration(chooser)
-        else:
-            values = sweeper.value_iteration()
-        return Answer(values, chooser.greedy(values))
-
-    def without(self, bug: str) -> "Theory":
-        return replace(self, mistakes={b: v for b, v in self.mistakes.items() if b != bug})
-
-
-@lru_cache(maxsize=256)
-def right_answer(case: Case, kind: str) -> Answer:
-    return Theory(kind if kind in (EVALUATION, IMPROVEMENT) else VALUE_ITERATION, {}).answer(case)
+_MOST_MISTAKES = 5
+_MOST_MISTAKES_IN_CHOICES = 3  # choices say less than values do
+_MOST_WORK = 300_000  # backups; a count, so that the diagnosis is the same on any computer
+_SETUP_WORK = 10
+_BEAM = 6
+_DECISIVE = 3
+_ALGORITHMS = {
+    POLICY_ITERATION: (POLICY_ITERATION, VALUE_ITERATION),
+    VALUE_ITERATION: (VALUE_ITERATION, POLICY_ITERATION),
+    OPTIMAL_CONTROL: (VALUE_ITERATION, POLICY_ITERATION),
+}
 
 
 def diagnose(
-    answers: Mapping[Case, Answer], failed: list[Case], kind: str, tolerance: float
-) -> list[tuple[str, Case]]:
-    """Each bug, with the smallest of the ``failed`` cases that shows it."""
-    failed = sorted(failed, key=lambda case: case.size)
-    # Trying a failed case first rules out most theories at once.
-    evidence = {case: answers[case] for case in [failed[0], *answers]}
+    answers: Mapping[Case, CaseAnswer],
+    wrong: list[Case],
+    hung: list[Case],
+    kind: str,
+    tolerance: float,
+) -> dict[str, list[Case]]:
+    """Each bug, with the ``wrong`` cases that it affects, smallest first.
+
+    ``hung`` holds the small cases on which the function did not return.
+    """
     # Where sweeps that diverge come to rest depends on how the code meets an overflow.
-    evidence = {c: a for c, a in evidence.items() if c is failed[0] or not _diverged(a)}
-    has_values = answers[failed[0]].values is not None
-    # Choices alone say too little to tell two bugs from a third.
-    theory = _explain(evidence, kind, tolerance, most_bugs=2 if has_values else 1)
-    if theory is None and has_values and kind != EVALUATION:
-        # Where there is nothing to choose, it does not matter which policy the search began with.
-        evidence = {c: Answer(answer.values) for c, answer in evidence.items() if not c.has_choice}
-        if any(case in evidence for case in failed):
-            theory = _explain(evidence, kind, tolerance, most_bugs=2)
-    if theory is not None:
-        shown = [case for case in failed if case in evidence]
-        return [(bug, _example(bug, theory, shown, tolerance)) for bug in theory.mistakes]
-    if FRACTION in failed and _only_whole_numbers(answers):
-        return [("integer_array", FRACTION)]
-    values_right = answers[failed[0]].values_fit(right_answer(failed[0], kind), tolerance)
-    return [("wrong_policy" if values_right else "wrong_values", failed[0])]
+    evidence = {c: a for c, a in answers.items() if not _diverged(a)}
+    wrong = sorted((case for case in wrong if case in evidence), key=lambda case: case.size)
+    for algorithm in _ALGORITHMS.get(kind, (kind,)) if any(not c.is_env for c in wrong) else ():
+        search = _Search(evidence, algorithm, tolerance)
+        if theories := search.simplest_theories():
+            hangs = {theory: search.hangs(theory, hung) for theory in theories}
+            theories = [theory for theory in theories if hangs[theory] == max(hangs.values())]
+            shared = set.intersection(*({m.bug for m in theory} for theory in theories))
+            bugs = dict.fromkeys(m.bug for m in possible_mistakes(algorithm) if m.bug in shared)
+            affected = {bug: search.affected(theories[0], bug, wrong) for bug in bugs}
+            return {_name(bug, theories): cases for bug, cases in affected.items() if cases}
+    return {}
 
 
-def _explain(
-    evidence: Mapping[Case, Answer], kind: str, tolerance: float, most_bugs: int
-) -> Theory | None:
-    for count in range(1, most_bugs + 1):
-        for theory in _theories(kind, count):
-            if all(found.fits(theory.answer(case), tolerance) for case, found in evidence.items()):
-                return theory
-    return None
+def _name(bug: str, theories: list[_Theory]) -> str:
+    places = [{m.place for m in theory if m.bug == bug} for theory in theories]
+    in_one_step = all(place in ({"values"}, {"policy"}) for place in places)
+    return "gamma_not_passed" if bug == "gamma_ignored" and in_one_step else bug
 
 
-def _theories(kind: str, count: int) -> Iterator[Theory]:
-    bugs = dict(imitation.BACKUP_BUGS)
-    bugs |= imitation.EVALUATION_BUGS if kind == EVALUATION else imitation.CHOICE_BUGS
-    bugs |= {} if kind == IMPROVEMENT else imitation.SWEEP_BUGS
-    algorithms = [VALUE_ITERATION, POLICY_ITERATION] if kind == OPTIMAL_CONTROL else [kind]
-    places = [(True, True), (True, False), (False, True)]
-    if kind in (EVALUATION, IMPROVEMENT) or count > 1:
-        places = places[:1]
-    for names in combinations(bugs, count):
-        sweeping = not imitation.SWEEP_BUGS.keys().isdisjoint(names)
-        styles = imitation.SWEEP_STYLES if sweeping else imitation.SWEEP_STYLES[:1]
-        for variants in product(*(bugs[name] for name in names)):
-            mistakes = dict(zip(names, variants, strict=True))
-            for algorithm, style, place in product(algorithms, styles, places):
-                yield Theory(algorithm, mistakes, style, *place)
+class _OutOfWork(Exception):
+    pass
 
 
-def _example(bug: str, theory: Theory, failed: list[Case], tolerance: float) -> Case:
-    """The first case in which mending this bug alone would change the answer."""
-    mended = theory.without(bug)
-    changed = (c for c in failed if not theory.answer(c).fits(mended.answer(c), tolerance))
-    return next(changed, failed[0])
+class _Search:
+    """Grows a theory by whatever mends the first case that it gets wrong."""
+
+    def __init__(
+        self, evidence: Mapping[Case, CaseAnswer], algorithm: str, tolerance: float
+    ) -> None:
+        self._evidence, self._algorithm, self._tolerance = evidence, algorithm, tolerance
+        small = [case for case in evidence if not case.is_env]
+        self._cases = sorted(small, key=lambda case: (case.has_loop, case.size))
+        self._answers: dict[tuple[_Theory, Case], CaseAnswer | None] = {}
+        self._work_left: float = _MOST_WORK
+        self._mistakes = possible_mistakes(algorithm) + self._floors_seen()
+
+    def simplest_theories(self) -> list[_Theory]:
+        theories = []
+        with suppress(_OutOfWork):
+            theories = self._search(tries_pairs=False) or self._search(tries_pairs=True)
+        self._work_left = math.inf
+        return theories
+
+    def hangs(self, theory: _Theory, cases: list[Case]) -> int:
+        return sum(self._answer(theory, case) is None for case in cases)
+
+    def affected(self, theory: _Theory, bug: str, wrong: list[Case]) -> list[Case]:
+        """The cases whose answer this bug changes, with or without the other bugs."""
+        own = frozenset(m for m in theory if m.bug == bug)
+
+        def changes(case: Case, others: _Theory) -> bool:
+            before, after = self._answer(others, case), self._answer(others | own, case)
+            return after is not None and not self._alike(after, before, case)
+
+        explained = (case for case in wrong if self._explains(theory, case))
+        return [c for c in explained if changes(c, theory - own) or changes(c, frozenset())]
+
+    def _search(self, *, tries_pairs: bool) -> list[_Theory]:
+        """Without ``tries_pairs``, two mistakes are added at once only where no one will do."""
+        has_values = self._evidence[self._cases[0]].values is not None
+        by_size: dict[int, dict[_Theory, None]] = defaultdict(dict, {0: {frozenset(): None}})
+        most = _MOST_MISTAKES if has_values else _MOST_MISTAKES_IN_CHOICES
+        for size in range(most + 1):
+            reach = {theory: self._cases_explained(theory) for theory in by_size[size]}
+            if fitting := self._likeliest([t for t in reach if reach[t] == len(self._cases)]):
+                return fitting
+            unfinished = [theory for theory in reach if reach[theory] < len(self._cases)]
+            for theory in nlargest(_BEAM * (size < most), unfinished, key=reach.__getitem__):
+                for grown in self._grown(theory, self._cases[reach[theory]], tries_pairs):
+                    by_size[len(grown)][grown] = None
+        return []
+
+    def _likeliest(self, theories: list[_Theory]) -> list[_Theory]:
+        """Drops those that fit the student's choices only because they make many actions tie."""
+        counts = {theory: self._odd_tie_breaks(theory) for theory in theories}
+        fewest = min([self._odd_tie_breaks(frozenset()) + _DECISIVE, *counts.values()])
+        return [theory for theory in theories if counts[theory] < fewest + _DECISIVE]
+
+    def _odd_tie_breaks(self, theory: _Theory) -> int:
+        """Code takes the first of tied actions, or the last. How often would this code not have?"""
+        not_first = not_last = 0
+        for case in self._cases:
+            answer, found = self._answer(theory, case), self._evidence[case]
+            if answer is None or answer.actions is None or found.actions is None:
+                continue
+            for rows, allowed, taken in zip(
+                case.P.values(), answer.actions, found.actions, strict=True
+            ):
+                if len(taken) == 1 and taken < allowed and NO_ACTION not in allowed:
+                    not_first += rows[min(taken)] != rows[min(allowed)]
+                    not_last += rows[min(taken)] != rows[max(allowed)]
+        return min(not_first, not_last)
+
+    def _cases_explained(self, theory: _Theory) -> int:
+        for position, case in enumerate(self._cases):
+            # An imitation that never settles says nothing, for or against.
+            if self._answer(theory, case) is not None and not self._explains(theory, case):
+                return position
+        return len(self._cases)
+
+    def _grown(self, theory: _Theory, case: Case, tries_pairs: bool) -> Iterator[_Theory]:
+        before = self._answer(theory, case)
+        mistakes = [m for m in self._mistakes if not any(_clash(m, other) for other in theory)]
+        if case.has_loop:  # a wrong backup has shown by now, though perhaps not its gamma
+            mistakes = [m for m in mistakes if m.bug not in BACKUP_BUGS or "gamma" in m.bug]
+        mending = [m for m in mistakes if self._explains(theory | {m}, case)]
+        yield from (theory | {m} for m in mending)
+        if mending and not tries_pairs:
+            return
+        changing = [
+            m for m in mistakes if not self._alike(self._answer(theory | {m}, case), before, case)
+        ]
+        for pair in combinations(changing, 2):
+            if not _clash(*pair) and self._explains(theory.union(pair), case):
+                yield theory.union(pair)
+
+    def _explains(self, theory: _Theory, case: Case) -> bool:
+        answer = self._answer(theory, case)
+        return answer is not None and self._evidence[case].fits(answer, case, self._tolerance)
+
+    def _alike(self, one: CaseAnswer | None, other: CaseAnswer | None, case: Case) -> bool:
+        """Judged on the parts that the student's function returns."""
+        if one is None or other is None:
+            return one is other
+        found = self._evidence[case]
+        if found.values is not None and one.wrong_values(other, case, self._tolerance):
+            return False
+        return found.actions is None or one.actions == other.actions
+
+    def _answer(self, theory: _Theory, case: Case) -> CaseAnswer | None:
+        if (theory, case) not in self._answers:
+            if self._work_left < 0:
+                raise _OutOfWork
+            imitation, answer = Imitation(case, theory), None
+            with suppress(NeverSettles):
+                answer = imitation.answer(self._algorithm, self._evidence.get(case, CaseAnswer()))
+            self._work_left -= imitation.backups + _SETUP_WORK
+            self._answers[theory, case] = answer
+        return self._answers[theory, case]
+
+    def _floors_seen(self) -> list[Mistake]:
+        """A max that starts at an unusual number gives that number away as its lowest value."""
+        lowest = min(min(answer.values or [0]) for answer in self._evidence.values())
+        usual = [m for m in possible_mistakes(self._algorithm) if m.bug == "max_from_constant"]
+        if lowest >= 0 or any(m.variant[0] == lowest for m in usual):
+            return []
+        return [m._replace(variant=(lowest, m.variant[1])) for m in usual if m.variant[0] == -1]
 
 
-def _diverged(answer: Answer) -> bool:
+def _clash(one: Mistake, other: Mistake) -> bool:
+    """Whether no function could make both."""
+    if len({one.style, other.style} - {"forward"}) > 1:
+        return True
+    is_same_bug = one.bug == other.bug or all(m.bug.startswith("max_from") for m in (one, other))
+    return is_same_bug and {one.place, other.place} != {"values", "policy"}
+
+
+def _diverged(answer: CaseAnswer) -> bool:
     return not all(abs(value) < 1e6 for value in answer.values or ())
-
-
-def _only_whole_numbers(answers: Mapping[Case, Answer]) -> bool:
-    values = [value for answer in answers.values() for value in answer.values or ()]
-    return any(values) and all(value.is_integer() for value in values)

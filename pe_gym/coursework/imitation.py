@@ -1,44 +1,16 @@
-"""Dynamic programming with chosen mistakes built in. With none, it gives the right answers.
+"""Dynamic programming with chosen mistakes built in. With none, it gives the right answers."""
 
-A bug is named only when its imitation gives the student's own wrong answers.
-"""
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from pe_gym.coursework.answers import CaseAnswer
+from pe_gym.coursework.backups import Backups
+from pe_gym.coursework.cases import THETA, Case
+from pe_gym.coursework.mistakes import EARLY_STOP_BUGS, Mistake
+from pe_gym.coursework.names import EVALUATION, IMPROVEMENT, POLICY_ITERATION
 
-import numpy as np
-
-from pe_gym.coursework.cases import Case
-from pe_gym.model.tables import Outcome
-
-THETA = 1e-6
-"""Small enough for every case, and large enough for float32 to reach."""
-
-Mistakes = Mapping[str, str]
-"""For each bug made, which of its variants."""
-
-BACKUP_BUGS = {
-    "done_ignored": [""],
-    "done_as_terminal": [""],
-    "final_reward_dropped": [""],
-    "rewards_unweighted": [""],
-    "probabilities_ignored": ["sum", "mean"],
-    "reward_discounted": ["always", "unless done"],
-    "gamma_ignored": ["1", "0.9", "0.95", "0.99"],
-    "successor_overwritten": ["outcome", "chance", "reward", "across actions"],
-    "one_outcome": ["first", "last", "first as certain"],
-    "max_for_expectation": ["actions", "weighted actions", "outcomes", "weighted outcomes"],
-}
-EVALUATION_BUGS = {"policy_ignored": ["sum", "mean", "likeliest", "last"]}
-CHOICE_BUGS = {"best_not_taken": ["min", "mean", "sum"], "max_from_zero": [""]}
-SWEEP_BUGS = {
-    "arrays_aliased": ["1", "2"],
-    "delta_without_abs": ["rise", "fall", "abs of max", "abs of sum", "sum", "negated sum"],
-    "delta_last_state": [""],
-    "sweeps_capped": ["10", "20", "50", "100", "200"],
-    "integer_array": [""],
-}
-SWEEP_STYLES = ("forward", "two arrays", "two arrays, returning the older", "backward")
+_Policy = list[list[float]]
 
 _DELTAS: dict[str | None, Callable[[list[float]], float]] = {
     None: lambda changes: max(map(abs, changes)),
@@ -49,152 +21,128 @@ _DELTAS: dict[str | None, Callable[[list[float]], float]] = {
     "sum": sum,
     "negated sum": lambda changes: -sum(changes),
 }
-_MOST_SWEEPS = 1000
 _MOST_IMPROVEMENTS = 10
-_TIE = 1e-4
 
 
-class _Term(NamedTuple):
-    """An outcome's share of a backup: ``paid + weight * values[successor]``."""
-
-    paid: float
-    weight: float
-    successor: int
+class NeverSettles(Exception):
+    """What such code returns, if it does, depends on its own limits."""
 
 
 class Imitation:
-    def __init__(self, case: Case, mistakes: Mistakes, style: str = "forward") -> None:
-        self._mistakes, self._style = mistakes, style
-        gamma = float(mistakes.get("gamma_ignored", case.gamma))
-        self._terms = [
-            [_terms(outcomes, gamma, mistakes) for outcomes in actions.values()]
-            for actions in case.P.values()
-        ]
-        if "done_as_terminal" in mistakes:
-            rows = [row for actions in case.P.values() for row in actions.values()]
-            for s in {successor for row in rows for _, successor, _, done in row if done}:
-                self._terms[s] = [[_Term(0, 0, s)] for _ in self._terms[s]]
+    def __init__(self, case: Case, mistakes: Iterable[Mistake]) -> None:
+        self._case, self._states = case, range(len(case.P))
+        in_values, in_policy, self._style = {}, {}, "forward"
+        for bug, variant, place, style in mistakes:
+            if place != "policy":
+                in_values[bug] = variant
+            if place != "values":
+                in_policy[bug] = variant
+            if style != "forward":
+                self._style = style
+        self._mistakes: dict[str, Any] = in_values
+        self._for_values = Backups(case, in_values)
+        self._for_policy = self._for_values if in_policy == in_values else Backups(case, in_policy)
+        self.backups = 0
+        """The work done so far."""
 
-    def evaluate(self, policy: Sequence[Sequence[float]]) -> list[float]:
-        return self._sweep(lambda s, values: self._expectation(s, policy[s], values))
+    def answer(self, algorithm: str, found: CaseAnswer) -> CaseAnswer:
+        """``found``, the student's answer, only tells policy iteration where to start."""
+        given = self._case.policy.tolist()
+        if algorithm == EVALUATION:
+            return CaseAnswer(self._evaluate(given))
+        if "policy_unchanged" in self._mistakes:
+            return CaseAnswer(actions=[{row.index(max(row))} for row in given])
+        if algorithm == IMPROVEMENT:
+            return CaseAnswer(actions=self._greedy(given, self._case.policy_values.tolist()))
+        if algorithm == POLICY_ITERATION:
+            values, actions = self._policy_iteration(found)
+        else:
+            values = self._sweep(self._for_values.best_value)
+            actions = self._greedy(given, values)
+        if "values_not_returned" in self._mistakes:
+            values = [0.0] * len(values)
+        return CaseAnswer(values, actions)
 
-    def value_iteration(self) -> list[float]:
-        return self._sweep(lambda s, values: self._best(self._q(s, values)))
+    def _evaluate(self, policy: _Policy) -> list[float]:
+        return self._sweep(lambda s, values: self._for_values.expectation(s, policy[s], values))
 
-    def policy_iteration(self, improver: "Imitation") -> list[float]:
-        """The last values, starting from action 0 everywhere."""
-        one_hot = np.eye(len(self._terms[0]))
-        actions = [0] * len(self._terms)
+    def _greedy(self, policy: _Policy, values: Sequence[float]) -> list[set[int]]:
+        self.backups += len(values)
+        return [self._for_policy.best_actions(s, policy[s], values) for s in self._states]
+
+    def _policy_iteration(self, found: CaseAnswer) -> tuple[list[float], list[set[int]]]:
+        """Starts where the student's ended, so that its own start and tie-breaks do not matter."""
+        for bug in EARLY_STOP_BUGS:
+            if self._mistakes.get(bug) in EARLY_STOP_BUGS[bug]:
+                return self._from_a_start(bug, *self._mistakes[bug])
+        if start := self._mistakes.get("choice_weighted_by_policy"):  # any policy is stable then
+            return self._from_a_start("", start, "old values")
+        actions = [min(taken, default=0) for taken in found.actions or [{0}] * len(self._states)]
         for _ in range(_MOST_IMPROVEMENTS):
-            values = self.evaluate(one_hot[actions].tolist())
-            previous, actions = actions, [min(best) for best in improver.greedy(values)]
-            if actions == previous:
+            policy = self._one_hot(actions)
+            values = self._evaluate(policy)
+            choices = self._greedy(policy, values)
+            if all(a in best for a, best in zip(actions, choices, strict=True)):
+                return values, choices
+            actions = [a if a in b else min(b) for a, b in zip(actions, choices, strict=True)]
+        raise NeverSettles
+
+    def _from_a_start(
+        self, bug: str, start: str, returned: str
+    ) -> tuple[list[float], list[set[int]]]:
+        n_states, n_actions = self._case.policy.shape
+        policy = {
+            "first": self._one_hot([0] * n_states),
+            "uniform": [[1 / n_actions] * n_actions] * n_states,
+            "given": self._case.policy.tolist(),
+        }[start]
+        for _ in range(_MOST_IMPROVEMENTS):
+            values = self._evaluate(policy)
+            choices = self._greedy(policy, values)
+            old, policy = policy, self._one_hot([min(best) for best in choices])
+            same = [row == old_row for row, old_row in zip(policy, old, strict=True)]
+            stops = {
+                "single_improvement": True,
+                "any_for_all": any(same),
+                "stable_last_state": same[-1],
+            }
+            if stops.get(bug, all(same)):
                 break
-        return values
+        else:
+            raise NeverSettles
+        if returned == "both old":
+            choices = [{a for a, chance in enumerate(row) if chance} for row in old]
+        return self._evaluate(policy) if returned == "both new" else values, choices
 
-    def greedy(self, values: Sequence[float]) -> list[set[int]]:
-        """The actions that could be chosen in each state."""
-        choices = []
-        for s in range(len(values)):
-            q = self._q(s, values)
-            best = min(q) if self._mistakes.get("best_not_taken") == "min" else max(q)
-            stuck = "max_from_zero" in self._mistakes and best < 0
-            tied = {a for a, worth in enumerate(q) if not abs(worth - best) > _TIE}
-            choices.append({0} if stuck else tied)
-        return choices
-
-    def _q(self, s: int, values: Sequence[float]) -> list[float]:
-        shares = [[r + w * values[to] for r, w, to in terms] for terms in self._terms[s]]
-        if "outcomes" in self._mistakes.get("max_for_expectation", ""):
-            return [max(row) for row in shares]
-        return [sum(row) for row in shares]
-
-    def _expectation(self, s: int, chances: Sequence[float], values: Sequence[float]) -> float:
-        if self._mistakes.get("successor_overwritten") == "across actions":
-            terms = [(c, t) for c, row in zip(chances, self._terms[s], strict=True) for t in row]
-            later = {to: c * w * values[to] for c, (_, w, to) in terms}
-            return sum(c * term.paid for c, term in terms) + sum(later.values())
-        q = self._q(s, values)
-        weighted = [chance * worth for chance, worth in zip(chances, q, strict=True)]
-        match self._mistakes.get("policy_ignored") or self._mistakes.get("max_for_expectation"):
-            case "actions":
-                return max(q)
-            case "weighted actions":
-                return max(weighted)
-            case "sum":
-                return sum(q)
-            case "mean":
-                return sum(q) / len(q)
-            case "likeliest":
-                return q[chances.index(max(chances))]
-            case "last":
-                return weighted[-1]
-        return sum(weighted)
-
-    def _best(self, q: list[float]) -> float:
-        match self._mistakes.get("best_not_taken"):
-            case "min":
-                return min(q)
-            case "mean":
-                return sum(q) / len(q)
-            case "sum":
-                return sum(q)
-        return max(*q, 0.0) if "max_from_zero" in self._mistakes else max(q)
+    def _one_hot(self, actions: Sequence[int]) -> _Policy:
+        choices = range(self._case.policy.shape[1])
+        return [[float(a == max(taken, 0)) for a in choices] for taken in actions]
 
     def _sweep(self, backup: Callable[[int, list[float]], float]) -> list[float]:
         mistakes, style = self._mistakes, self._style
-        states = range(len(self._terms))[:: -1 if style == "backward" else 1]
-        aliased = int(mistakes.get("arrays_aliased", 0))
+        states = self._states[:: -1 if style == "backward" else 1]
+        aliased, accumulates = mistakes.get("arrays_aliased"), "values_accumulated" in mistakes
+        cap = aliased or mistakes.get("sweeps_capped")
         values = [0.0] * len(states)
-        for sweep in range(aliased or int(mistakes.get("sweeps_capped", _MOST_SWEEPS))):
+        for sweep in range(cap or self._case.enough_sweeps):
             old = values.copy()
             # After V = new, with no copy, the second sweep is in place.
             read = old if style.startswith("two") and not (aliased and sweep) else values
             for s in states:
-                worth = backup(s, read)
-                values[s] = float(np.trunc(worth)) if "integer_array" in mistakes else worth
-            counted = states[-1:] if "delta_last_state" in mistakes else states
-            changes = [values[s] - old[s] for s in counted]
-            if not _DELTAS[mistakes.get("delta_without_abs")](changes) >= THETA:
+                worth = backup(s, read) + (old[s] if accumulates else 0)
+                values[s] = math.modf(worth)[1] if "integer_array" in mistakes else worth
+            self.backups += len(states)
+            if self._stops([values[s] - old[s] for s in states]):
                 return old if style.endswith("older") else values
-        return values
+        if cap or accumulates:
+            return values
+        raise NeverSettles
 
-
-def _terms(outcomes: list[Outcome], gamma: float, mistakes: Mistakes) -> list[_Term]:
-    terms = []
-    for p, successor, reward, done in _as_misread(outcomes, mistakes):
-        if done and "final_reward_dropped" in mistakes:
-            reward = 0
-        if "reward_discounted" in mistakes and (
-            not done or mistakes["reward_discounted"] == "always"
-        ):
-            reward *= gamma
-        paid = reward if "rewards_unweighted" in mistakes else p * reward
-        weight = 0 if done and "done_ignored" not in mistakes else p * gamma
-        terms.append(_Term(paid, weight, successor))
-    if mistakes.get("successor_overwritten") == "chance":
-        last = {term.successor: term for term in terms}
-        return [t if t is last[t.successor] else t._replace(weight=0) for t in terms]
-    return terms
-
-
-def _as_misread(outcomes: list[Outcome], mistakes: Mistakes) -> list[Outcome]:
-    last = {outcome[1]: outcome for outcome in outcomes}
-    match mistakes.get("successor_overwritten"):
-        case "outcome":
-            outcomes = list(last.values())
-        case "reward":
-            outcomes = [(p, to, last[to][2], done) for p, to, _, done in outcomes]
-    match mistakes.get("one_outcome"):
-        case "first":
-            return outcomes[:1]
-        case "last":
-            return outcomes[-1:]
-        case "first as certain":
-            return [(1, *outcomes[0][1:])]
-    match mistakes.get("probabilities_ignored") or mistakes.get("max_for_expectation"):
-        case "sum" | "outcomes":
-            return [(1, *outcome[1:]) for outcome in outcomes]
-        case "mean":
-            return [(1 / len(outcomes), *outcome[1:]) for outcome in outcomes]
-    return outcomes
+    def _stops(self, changes: list[float]) -> bool:
+        mistakes = self._mistakes
+        if "delta_last_state" in mistakes:
+            changes = changes[-1:]
+        if mistakes.get("any_for_all") == "values":
+            changes = [min(changes, key=abs)]
+        delta = _DELTAS[mistakes.get("delta_without_abs")](changes)
+        return not delta >= mistakes.get("theta_ignored", THETA)

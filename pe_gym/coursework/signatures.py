@@ -1,55 +1,28 @@
-"""What a function is for, and what to pass it, from the names of its parameters."""
+"""Which of a student's functions to check, what each is for, and where it gets its inputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
+from pe_gym.coursework.names import (
+    EVALUATION,
+    IMPROVEMENT,
+    OPTIMAL_CONTROL,
+    POLICY_ITERATION,
+    VALUE_ITERATION,
+    kind_named,
+    names_a_chore,
+    role_of,
+)
+from pe_gym.coursework.student.calling import Inputs
+from pe_gym.coursework.student.interfaces import ALBERTA, BERKELEY, GYMNASIUM, PRACTICAL_RL
+from pe_gym.coursework.student.outline import Outline
 
-from pe_gym.arrays import Floats
-from pe_gym.coursework.cases import Case
-from pe_gym.coursework.imitation import THETA, Imitation
-from pe_gym.envs.table_env import TableEnv
-from pe_gym.model.tables import Table
-
-EVALUATION, IMPROVEMENT = "policy_evaluation", "policy_improvement"
-POLICY_ITERATION, VALUE_ITERATION = "policy_iteration", "value_iteration"
-KINDS = (EVALUATION, IMPROVEMENT, POLICY_ITERATION, VALUE_ITERATION)
-OPTIMAL_CONTROL = "optimal_control"
-"""Policy or value iteration, where the name does not tell which. They are checked alike."""
-
-POLICY_FORMS: dict[str, Callable[[Floats], Any]] = {
-    "an (S, A) array of probabilities": lambda chances: chances,
-    "an action for each state": lambda chances: chances.argmax(axis=1),
-    "a function from state to action": lambda chances: lambda s: int(chances[s].argmax()),
-    "a dict of dicts of probabilities": lambda chances: {
-        s: dict(enumerate(row)) for s, row in enumerate(chances.tolist())
-    },
-    "a dict from state to action": lambda chances: dict(enumerate(chances.argmax(axis=1).tolist())),
-    "a list of actions": lambda chances: chances.argmax(axis=1).tolist(),
-    "a function from state to probabilities": lambda chances: lambda s: chances[s],
-    "a function pi(s, a) of probabilities": lambda chances: lambda s, a: chances[s, a],
-    "a function pi(a, s) of probabilities": lambda chances: lambda a, s: chances[s, a],
-}
-
-# Names are compared in lower case, without underscores.
-_NAMES = {
-    "P": "p mdp model table dynamics transitions transitionprobs transitionprobabilities",
-    "env": "env environment",
-    "nS": "ns nstates numstates nstate numberofstates",
-    "nA": "na nactions numactions naction numberofactions",
-    "states": "states",
-    "actions": "actions",
-    "policy": "policy pi oldpolicy currentpolicy initialpolicy initpolicy",
-    "V": "v values value vpi vs valuefunction valuefunc valuefn valuefrompolicy valuetable "
-    "statevalues v0 vinit initialvalues",
-    "gamma": "gamma γ discount discountfactor discountrate",
-    "theta": "theta θ tol tolerance eps epsilon threshold thresh delta",
-    "cap": "maxiter maxiters maxiteration maxiterations maxit maxsweeps niter niters "
-    "niterations numiter numiters numiterations iterations",
-}
-_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
-_ENOUGH_SWEEPS = 2000
+_MODEL_ROLES = {"P", "env", "nS", "nA"}
+_SETTINGS = {"gamma", "theta", "cap"}
+_PRACTICAL_RL_METHODS = {"get_all_states", "get_possible_actions", "get_next_states", "get_reward"}
+_MODEL_ATTRIBUTES = {"P", "nS", "nA", "transitions", "unwrapped", *_PRACTICAL_RL_METHODS}
+_CONTROL = (POLICY_ITERATION, VALUE_ITERATION, OPTIMAL_CONTROL)
 
 
 class UnknownSignature(Exception):
@@ -58,81 +31,146 @@ class UnknownSignature(Exception):
 
 @dataclass(frozen=True)
 class Signature:
+    name: str
     kind: str
-    roles: Mapping[str, str]
-    """What to pass for each parameter. The others keep their defaults."""
+    inputs: Inputs
+    interfaces: tuple[str, ...]
+    """The forms of model that it may take, the likeliest first."""
 
     def takes(self, role: str) -> bool:
-        return role in self.roles.values()
-
-    def arguments(self, case: Case, form: str | None) -> dict[str, Any]:
-        n_states, n_actions = case.policy.shape
-        makers: dict[str, Callable[[], Any]] = {
-            "P": lambda: case.P,
-            "env": lambda: _CourseEnv(case.P),
-            "nS": lambda: n_states,
-            "nA": lambda: n_actions,
-            "states": lambda: list(range(n_states)),
-            "actions": lambda: list(range(n_actions)),
-            "policy": lambda: POLICY_FORMS[str(form)](case.policy),
-            "V": lambda: policy_values(case) * (self.kind == IMPROVEMENT),
-            "gamma": lambda: case.gamma,
-            "theta": lambda: THETA,
-            "cap": lambda: _ENOUGH_SWEEPS,
-        }
-        return {name: makers[role]() for name, role in self.roles.items()}
+        return any(role in roles.values() for roles in self.inputs)
 
 
-def policy_values(case: Case) -> Floats:
-    return np.array(Imitation(case, {}).evaluate(case.policy.tolist()))
+def functions_to_check(outlines: Sequence[Outline]) -> list[Outline]:
+    """Those named after an algorithm, and those that take an algorithm's inputs."""
+    outlines = [each for each in outlines if not _is_chore(each)]
+    named = [each for each in outlines if announced_kind(each) and not _is_part(each)]
+    unnamed = [each for each in outlines if each not in named and _could_be_algorithm(each, named)]
+    helpers = {name for each in named + unnamed for name in each.helpers}
+    return [o for o in outlines if o in named or (o in unnamed and o.name not in helpers)]
 
 
-def read_signature(name: str, required: Mapping[str, bool], kind: str | None) -> Signature:
-    """``required`` tells, for each parameter, whether it lacks a default."""
-    known = {p: _ROLES[key] for p in required if (key := p.lower().replace("_", "")) in _ROLES}
-    if strays := [p for p in required if required[p] and p not in known]:
-        raise UnknownSignature(f"there is nothing to pass for {', '.join(strays)}")
-    kind = kind or _kind(name, set(known.values()), {known[p] for p in known if required[p]})
-    essential = {"gamma", {EVALUATION: "policy", IMPROVEMENT: "V"}.get(kind, "gamma")}
-    if missing := essential - set(known.values()):
-        raise UnknownSignature(f"it has no parameter for {' or '.join(sorted(missing))}")
-    if not {"P", "env"} & set(known.values()):
-        raise UnknownSignature("it has no parameter for P or env")
-    # An optional start keeps its default, and so does an improvement's epsilon, which may explore.
-    optional = {"policy", "V", "theta"} if kind == IMPROVEMENT else {"policy", "V"}
-    left_alone = optional - essential
-    return Signature(kind, {p: r for p, r in known.items() if required[p] or r not in left_alone})
+def announced_kind(outline: Outline) -> str | None:
+    owner, _, name = outline.name.rpartition(".")
+    runs_the_class = name in ("solve", "run", "train", "fit", "iterate", "plan", "learn")
+    return kind_named(name) or (kind_named(owner) if runs_the_class else None)
 
 
-def _kind(name: str, roles: set[str], required_roles: set[str]) -> str:
-    name = name.lower().replace("iterative", "")
-    if "eval" in name:
+def kind_of(outline: Outline) -> str:
+    roles = {role_of(name) for name in outline.parameters}
+    required = {role_of(name) for name, needed in outline.parameters.items() if needed}
+    kind = announced_kind(outline)
+    if kind is None and "eval" in outline.name.lower():
         return EVALUATION
-    if "iter" in name and "value" in name:
-        return VALUE_ITERATION
-    if "iter" in name and "policy" in name:
-        return POLICY_ITERATION
-    if "V" in required_roles or ("V" in roles and "improv" in name):
-        return IMPROVEMENT
     # Some courses give the name policy_improvement to the whole of policy iteration.
-    if "improv" in name:
+    evaluates = any(kind_named(name) == EVALUATION for name in outline.helpers)
+    has_values = "V" in map(role_of, outline.attributes + outline.globals)
+    if kind == IMPROVEMENT and "V" not in roles and (evaluates or not has_values):
         return POLICY_ITERATION
-    return EVALUATION if "policy" in roles else OPTIMAL_CONTROL
+    if kind is None and "V" in required:
+        return IMPROVEMENT
+    return kind or (EVALUATION if "policy" in roles else OPTIMAL_CONTROL)
 
 
-class _CourseEnv(TableEnv):
-    """Has the attributes that courses use, including those that Gym has since dropped."""
+def read_signature(outline: Outline, kind: str) -> Signature:
+    essential = {"gamma", {EVALUATION: "policy", IMPROVEMENT: "V"}.get(kind, "gamma")}
+    # An optional start keeps its default, and so does an improvement's epsilon, which may explore.
+    left_alone = {"policy", "V", "states", "actions", "switch"} - essential
+    if kind == IMPROVEMENT:
+        left_alone.add("theta")
+    elif kind in _CONTROL and any(word in outline.name.lower() for word in ("trunc", "modified")):
+        left_alone.add("cap")  # the sweeps of each evaluation, which need not converge
+    parameters = _passed(outline.parameters, outline, left_alone, per_state=kind == IMPROVEMENT)
+    constructor = _passed(outline.constructor, outline, left_alone, per_state=False)
+    # A global gamma stays as it is if there is a parameter too: ignoring that one is a bug.
+    elsewhere = ((_SETTINGS - left_alone) | essential) - {*parameters.values()}
+    elsewhere -= _SETTINGS & {*constructor.values()}
+    attributes = _with_roles(outline.attributes, outline, elsewhere) if "." in outline.name else {}
+    attributes = {n: role for n, role in attributes.items() if n not in _method_names(outline)}
+    inputs = Inputs(
+        parameters,
+        constructor,
+        attributes,
+        _with_roles(set(outline.globals) - {"p", "delta"}, outline, elsewhere | _MODEL_ROLES),
+    )
+    signature = Signature(outline.name, kind, inputs, _interfaces(outline))
+    if missing := sorted(role for role in essential if not signature.takes(role)):
+        raise UnknownSignature(f"it has no parameter for {' or '.join(missing)}, and no global")
+    if not (signature.takes("P") or signature.takes("env") or "gym" in outline.globals):
+        raise UnknownSignature("it has no parameter for P or env, and no global")
+    return signature
 
-    def __init__(self, table: Table) -> None:
-        super().__init__(table, start=0)
-        self._table = table
-        self.nS = self.n_states = self.num_states = self.model.n_states
-        self.nA = self.n_actions = self.num_actions = self.model.n_actions
 
-    @property
-    def P(self) -> Table:
-        return self._table
+def _passed(
+    parameters: Mapping[str, bool], outline: Outline, left_alone: set[str], *, per_state: bool
+) -> dict[str, str]:
+    passed, strays = {}, []
+    for name, required in parameters.items():
+        role = _role(name, outline)
+        if role is None or (role == "state" and not per_state):
+            strays += [name] * required
+        elif required or role not in {*left_alone, "state"}:
+            passed[name] = role
+    if strays:
+        raise UnknownSignature(f"there is nothing to pass for {', '.join(strays)}")
+    return passed
 
-    @property
-    def env(self) -> "_CourseEnv":
-        return self
+
+def _with_roles(names: Iterable[str], outline: Outline, wanted: set[str]) -> dict[str, str]:
+    roles = {name: _role(name, outline) for name in sorted(names) if name not in outline.helpers}
+    return {name: role for name, role in roles.items() if role is not None and role in wanted}
+
+
+def _method_names(outline: Outline) -> set[str]:
+    """Such as a dict's ``values``, which is read as an attribute and never stored as one."""
+    stored = set(outline.stored_attributes)
+    return {name for name in outline.attributes if role_of(name) != "gamma"} - stored
+
+
+def _role(name: str, outline: Outline) -> str | None:
+    if (role := role_of(name)) != "mdp":
+        return role
+    return "env" if _MODEL_ATTRIBUTES.intersection(outline.attributes) else "P"
+
+
+def _interfaces(outline: Outline) -> tuple[str, ...]:
+    attributes = set(outline.attributes)
+    if attributes & _PRACTICAL_RL_METHODS:
+        return (PRACTICAL_RL,)
+    if "P" not in attributes and attributes & {"S", "A"}:
+        return (ALBERTA,)
+    if "P" in attributes and "mdp" in [*outline.parameters, *outline.constructor, *outline.globals]:
+        return BERKELEY, GYMNASIUM
+    return GYMNASIUM, BERKELEY
+
+
+def _is_chore(outline: Outline) -> bool:
+    """It plots or tests, or it learns by playing."""
+    plays = "step" in outline.attributes and not _reads_a_model(outline)
+    return plays or names_a_chore(outline.name.rpartition(".")[2])
+
+
+def _reads_a_model(outline: Outline) -> bool:
+    in_table = "P" in map(role_of, [*outline.parameters, *outline.globals])
+    return in_table or bool({"P", "transitions", *_PRACTICAL_RL_METHODS} & {*outline.attributes})
+
+
+def _is_part(outline: Outline) -> bool:
+    """It works on one state or action. Only the choice of an action is checked in that form."""
+    required = [name for name, needed in outline.parameters.items() if needed]
+    if {"a", "action"} & set(required) or any(name.lower().startswith("q") for name in required):
+        return True
+    is_choice = outline.name.lower().endswith("action") and "V" in map(role_of, required)
+    return "state" in map(role_of, required) and not is_choice
+
+
+def _could_be_algorithm(outline: Outline, named: Sequence[Outline]) -> bool:
+    if _is_part(outline) or not _reads_a_model(outline):
+        return False
+    used = {kind_of(each) for each in named if each.name in outline.helpers}
+    if used and used != {EVALUATION, IMPROVEMENT}:  # it only runs an algorithm found already
+        return False
+    with suppress(UnknownSignature):
+        read_signature(outline, kind_of(outline))
+        return True
+    return False

@@ -1,11 +1,14 @@
-import io
 import json
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import cloudpickle
 import pytest
 
-from pe_gym.coursework import checking, worker
+from pe_gym.cli import main
+from pe_gym.coursework import checking, examination
+from pe_gym.coursework.student import worker
 
 SOURCE = Path(__file__).with_name("students.py").read_text(encoding="utf-8")
 
@@ -15,8 +18,8 @@ def student(request):
     """Defines a solution as a notebook would, after replacing each ``old`` with its ``new``."""
 
     def until_tired():
-        yield from range(1500)
-        raise TimeoutError
+        yield from range(1000)
+        raise worker.OutOfTime
 
     def define(name, *edits):
         source = SOURCE
@@ -35,9 +38,10 @@ def student(request):
 class SameProcess:
     """The worker without its process, whose start would take most of a test's time."""
 
-    def __init__(self):
-        self.replies = io.StringIO()
-        self.server = worker._Server(self.replies)
+    is_lost = False
+
+    def __init__(self, folder):
+        self.server = worker.Server()
 
     def __enter__(self):
         return self
@@ -46,11 +50,30 @@ class SameProcess:
         pass
 
     def ask(self, verb, *arguments, timeout):
-        self.server.serve(verb, cloudpickle.dumps(arguments), 600)
-        reply = json.loads(self.replies.getvalue().splitlines()[-1])
-        return reply | {"failure": "timed_out"} if reply.get("error") == "TimeoutError" else reply
+        return json.loads(json.dumps(self.server.serve(verb, cloudpickle.dumps(arguments), 600)))
 
 
 @pytest.fixture
-def same_process(monkeypatch):
+def same_process(monkeypatch, small_cases_only):
     monkeypatch.setattr(checking, "StudentProcess", SameProcess)
+    monkeypatch.setattr(worker, "_time_limit", lambda seconds: nullcontext())
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
+@pytest.fixture
+def small_cases_only(monkeypatch):
+    monkeypatch.setattr(examination, "standard_problems", list)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in a folder that holds ``homework.py``."""
+    monkeypatch.chdir(tmp_path)
+    Path("homework.py").write_text(SOURCE, encoding="utf-8")
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return command

@@ -1,46 +1,43 @@
 """The checker's own answers are right, and its cases leave no room for a false alarm."""
 
-import numpy as np
 import pytest
 
-import pe_gym as pe
-from pe_gym.coursework import cases, imitation
+from pe_gym.coursework.answers import CaseAnswer, right_answer
 from pe_gym.coursework.bugs import BUGS
-from pe_gym.coursework.diagnosis import right_answer
-from pe_gym.coursework.signatures import EVALUATION, VALUE_ITERATION, policy_values
+from pe_gym.coursework.cases import small_cases
+from pe_gym.coursework.imitation import Imitation
+from pe_gym.coursework.mistakes import possible_mistakes
+from pe_gym.coursework.names import EVALUATION, IMPROVEMENT, KINDS, VALUE_ITERATION
+from pe_gym.coursework.reshaping import Shape, reshaped
+from pe_gym.coursework.student.interfaces import ALBERTA
 
 
-def test_expected_values_agree_with_evaluate():
-    for case in cases.evaluation_cases(stochastic=True):
-        exact = pe.evaluate(case.P, case.policy, gamma=case.gamma)
-        assert right_answer(case, EVALUATION).values == pytest.approx(exact.values, abs=1e-4)
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_imitation_with_no_mistake_agrees_with_the_solvers(kind):
+    for case in small_cases(kind, stochastic=kind == EVALUATION):
+        imitated, exact = (
+            Imitation(case, ()).answer(kind, CaseAnswer()),
+            right_answer(case, kind, 0),
+        )
+        assert imitated.values == pytest.approx(exact.values, abs=1e-4), case.about
+        assert imitated.actions == exact.actions, case.about
 
 
-def test_expected_optima_agree_with_solve():
-    for case in cases.control_cases():
-        best, expected = pe.solve(case.P, gamma=case.gamma), right_answer(case, VALUE_ITERATION)
-        assert expected.values == pytest.approx(best.values, abs=1e-4)
-        assert expected.actions == [set(np.flatnonzero(row)) for row in best.optimal_actions]
-
-
-def test_actions_tie_exactly_or_differ_clearly():
+@pytest.mark.parametrize("kind", [IMPROVEMENT, VALUE_ITERATION])
+def test_actions_tie_exactly_or_differ_clearly(kind):
     """Otherwise a right solution with a coarse theta could choose a near miss."""
-    given = [(case, policy_values(case)) for case in cases.improvement_cases()]
-    given += [(case, right_answer(case, VALUE_ITERATION).values) for case in cases.control_cases()]
-    for case, values in given:
-        for actions in case.P.values():
-            q = [
-                sum(p * (r + case.gamma * values[to] * (not done)) for p, to, r, done in row)
-                for row in actions.values()
-            ]
+    for case in small_cases(kind):
+        for q in case.q(case.policy_values if kind == IMPROVEMENT else case.best_values):
             assert all(worth == max(q) or worth < max(q) - 0.05 for worth in q), case.about
 
 
+def test_reshaping_keeps_the_values():
+    for case in small_cases(EVALUATION, stochastic=True):
+        larger = reshaped(case, ALBERTA, Shape(5, 9))
+        assert larger.policy.shape == (9, 5)
+        assert larger.policy_values[: len(case.P)] == pytest.approx(case.policy_values)
+        assert all(larger.terminal[to] for _, to, _, done in larger.outcomes if done)
+
+
 def test_every_imitated_bug_has_its_words():
-    imitated = (
-        imitation.BACKUP_BUGS
-        | imitation.EVALUATION_BUGS
-        | imitation.CHOICE_BUGS
-        | imitation.SWEEP_BUGS
-    )
-    assert imitated.keys() <= BUGS.keys()
+    assert {mistake.bug for kind in KINDS for mistake in possible_mistakes(kind)} <= BUGS.keys()

@@ -1,24 +1,10 @@
 import json
-import shutil
 from pathlib import Path
 
 import gymnasium as gym
 import pytest
 
-from pe_gym.cli import main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(Path(__file__).with_name("students.py"), "homework.py")
-
-    def command(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(arguments)
-        return stop.value.code, "".join(capsys.readouterr())
-
-    return command
+pytestmark = pytest.mark.usefixtures("small_cases_only")
 
 
 def test_a_right_function_exits_0(run):
@@ -38,12 +24,16 @@ def test_json_names_the_bug_of_a_file_that_imports_its_neighbour(run):
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [("def f(:", "line 1"), ("def g(): pass", "it defines g"), ("while True: pass", "line 1")],
+    [
+        ("def f(:", "line 1"),
+        ("def g(): pass", "it defines g"),
+        ("x = sum(1 for _ in iter(int, 1))\ndef f(y=x): pass", "line 1"),
+    ],
 )
 def test_a_file_that_does_not_load_fails_the_check(run, source, message):
     Path("mine.py").write_text(source)
-    code, text = run("check", "mine.py:f", "--timeout", "0.5")
-    assert code == 1
+    code, text = run("check", "mine.py:f", "--timeout", "0.1")
+    assert (code, text.splitlines()[0]) == (1, "f: NOT CHECKED")
     assert "[not_loaded]" in text
     assert message in text
 

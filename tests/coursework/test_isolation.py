@@ -8,6 +8,8 @@ import pytest
 
 import pe_gym as pe
 
+pytestmark = pytest.mark.usefixtures("small_cases_only")
+
 START = "    V = np.zeros(len(P))\n    while True:\n        delta"
 
 
@@ -37,14 +39,14 @@ def test_an_endless_loop_is_reported_with_its_place(student):
         "",
         *("    while True:", "    delta = 0\n    while True:"),
     )
-    report = pe.check(function, timeout=0.5)
+    report = pe.check(function, timeout=0.1)
     assert report.bugs == ["timed_out"]
     assert "in evaluate_in_place" in report.findings[0].detail
 
 
 def test_a_loop_inside_c_code_is_stopped(student):
     stuck = doing("import itertools; sum(itertools.repeat(0))")
-    assert pe.check(student("evaluate_in_place", *stuck), timeout=0.5).bugs == ["timed_out"]
+    assert pe.check(student("evaluate_in_place", *stuck), timeout=0.1).bugs == ["timed_out"]
 
 
 def test_integer_values_that_never_settle_are_named(student):
@@ -53,7 +55,7 @@ def test_integer_values_that_never_settle_are_named(student):
         *("V = np.zeros(len(P))", "V = np.array([0] * len(P))"),
         *("abs(V[s] - old)", "abs(v - old)"),
     )
-    assert pe.check(function, timeout=0.5).bugs == ["integer_array"]
+    assert pe.check(function, timeout=0.1).bugs == ["integer_array"]
 
 
 @pytest.mark.parametrize(

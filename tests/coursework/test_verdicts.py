@@ -123,6 +123,7 @@ def test_a_wrong_backup_is_named(student, name, bug, backup):
     assert not report
 
 
+STABLE = "np.array_equal(new, policy)"
 BY_SUCCESSOR = "{o[1]: o for o in P[s][a]}.values()"
 LAST_STATE = ("delta = max(delta, abs(V[s] - old))", "delta = abs(V[s] - old)")
 
@@ -193,7 +194,16 @@ LAST_STATE = ("delta = max(delta, abs(V[s] - old))", "delta = abs(V[s] - old)")
             ),
         ),
         ("arrays_aliased", ("policy_iteration", "old = V.copy()", "old = V[:]")),
-        ("sweeps_capped", ("evaluate_with_dicts", "range(max_iterations)", "range(100)")),
+        (
+            "sweeps_capped",
+            (
+                "evaluate_with_dicts",
+                "range(max_iterations)",
+                "range(100)",
+                "np.random.default_rng(sweep).permutation(len(P))",
+                "P",
+            ),
+        ),
         ("integer_array", ("evaluate_in_place", ZEROS, "V = np.array([0] * len(P))")),
         ("integer_array", ("evaluate_two_arrays", "V = np.zeros(nS)", "V = np.zeros_like(policy)")),
         ("integer_array", ("evaluate_callable", ZEROS, "V = np.full(len(P), 0)")),
@@ -201,11 +211,59 @@ LAST_STATE = ("delta = max(delta, abs(V[s] - old))", "delta = abs(V[s] - old)")
         ("integer_array", ("value_iteration", ZEROS, "V = np.array([0] * len(P))")),
         ("wrong_values", ("evaluate_in_place", "r + gamma", "r - gamma")),
         ("wrong_values", ("evaluate_directly", "(policy * R)", "(np.nan * policy * R)")),
-        ("wrong_policy", ("improve_actions", "    return new", "    return policy")),
+        ("policy_unchanged", ("improve_actions", "    return new", "    return policy")),
         ("wrong_policy", ("value_iteration", "return policy, V", "return 0 * policy, V")),
-        ("wrong_values", ("policy_iteration", "np.array_equal(new, policy)", "True")),
+        ("single_improvement", ("policy_iteration", STABLE, "True")),
+        ("single_improvement", ("policy_iteration", STABLE, "True", "return V, new", "return new")),
+        ("any_for_all", ("policy_iteration", STABLE, "(new == policy).any()")),
+        (
+            "any_for_all",
+            ("evaluate_two_arrays", "np.max(np.abs(V - old)) < tol", "any(abs(V - old) < tol)"),
+        ),
+        ("stable_last_state", ("policy_iteration", STABLE, "new[-1] == policy[-1]")),
+        ("gamma_not_passed", ("policy_iteration", "V, policy, gamma)", "V, policy)")),
+        ("gamma_not_passed", ("policy_iteration", "policy, gamma, tol)", "policy, tol=tol)")),
+        (
+            "gamma_not_passed",
+            ("value_iteration", "argmax(lookahead(P, V, s, gamma", "argmax(lookahead(P, V, s, 1"),
+        ),
+        ("gamma_ignored", ("improve_callable", "V, s, gamma)) for s in P", "V, s, 1)) for s in P")),
+        ("theta_ignored", ("policy_iteration", "policy, gamma, tol)", "policy, gamma)")),
+        ("max_from_constant", ("improve_by_search", "0, -np.inf", "-1, -1")),
+        ("max_from_constant", ("improve_by_search", "0, -np.inf", "None, -999")),
+        ("max_from_constant", ("value_iteration", " max(lookahead", " max(-99, *lookahead")),
+        ("max_from_constant", ("value_iteration", " max(lookahead", " max(-37.5, *lookahead")),
+        ("last_state_skipped", ("evaluate_two_arrays", "s in range(nS)", "s in range(nS - 1)")),
+        ("last_state_skipped", ("improve_actions", "s in range(nS)", "s in range(nS - 1)")),
+        ("last_state_skipped", ("value_iteration", "for s in P:", "for s in range(len(P) - 1):")),
+        ("last_action_skipped", ("improve_by_search", "s, gamma)):", "s, gamma)[:-1]):")),
+        ("values_not_returned", ("policy_iteration", "return V, new", "return 0 * V, new")),
+        (
+            "value_cleared_early",
+            (
+                "evaluate_in_place",
+                "v = 0\n",
+                "old, V[s] = V[s], 0\n",
+                "v +=",
+                "V[s] +=",
+                "old, V[s] = V[s], v",
+                "pass",
+            ),
+        ),
+        (
+            "choice_weighted_by_policy",
+            ("policy_improvement", "argmax(lookahead(env", "argmax(policy[s] * lookahead(env"),
+        ),
+        (
+            "ties_never_settle",
+            (
+                "policy_iteration",
+                "new[s] = np.argmax(",
+                "new[s] = np.argmax(1e-9 * np.random.rand(nA) + ",
+            ),
+        ),
         ("unreadable_result", ("evaluate_in_place", "return V\n", "return\n")),
-        ("unreadable_result", ("evaluate_in_place", "return V", "return np.zeros(16)")),
+        ("unreadable_result", ("evaluate_in_place", "return V", "return np.zeros(17)")),
         (
             "unreadable_result",
             ("improve_actions", "np.argmax", "np.max", "policy.copy()", "np.zeros(nS)"),

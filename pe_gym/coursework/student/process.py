@@ -15,17 +15,27 @@ from typing import IO, Any, Self
 import cloudpickle
 
 Reply = dict[str, Any]
-"""What was asked for, or a ``failure`` (a key of ``BUGS``) with its ``detail``."""
+"""What was asked for, or a ``failure`` (a key of ``BUGS``) with its ``detail``.
 
-_START_SECONDS = 60.0
+An ``excuse`` says why a failure or a wrong result may not be the student's fault.
+"""
+
+WALL_CLOCK_FACTOR = 3
+"""Time limits count processor time. Code that only waits is stopped after this many times that."""
+
+_START_SECONDS = 20.0
 _GRACE_SECONDS = 1.0
 
 
 class StudentProcess:
-    def __init__(self) -> None:
+    def __init__(self, folder: str | None = None) -> None:
+        """``folder`` is where the code's relative paths lead."""
+        self.is_lost = False
+        """It crashed or no longer answers."""
         self._replies: SimpleQueue[bytes] = SimpleQueue()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "pe_gym.coursework.worker"],
+            [sys.executable, "-P", "-m", "pe_gym.coursework.student.worker"],
+            cwd=folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -33,6 +43,9 @@ class StudentProcess:
             | {
                 "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
                 "PYTHONIOENCODING": "utf-8",
+                "PYTHONHASHSEED": "0",
+                "OMP_NUM_THREADS": "1",  # idle threads would use up the processor time
+                "OPENBLAS_NUM_THREADS": "1",
                 "MPLBACKEND": "Agg",  # plt.show() would wait for a window to be closed
             },
         )
@@ -73,10 +86,12 @@ class StudentProcess:
 
     def _wait(self, seconds: float) -> Reply:
         try:
-            line = self._replies.get(timeout=seconds + _GRACE_SECONDS)
+            line = self._replies.get(timeout=WALL_CLOCK_FACTOR * seconds + _GRACE_SECONDS)
         except Empty:
+            self.is_lost = True
             return {"failure": "timed_out", "detail": f"still running after {seconds:g} s"}
         if not line.endswith(b"\n"):
+            self.is_lost = True
             return {"failure": "crashed", "detail": "the process ended without an answer"}
         reply: Reply = json.loads(line)
         return reply

@@ -1,0 +1,191 @@
+"""Turns a function's replies into what its report says: bugs, obstacles and remarks."""
+
+import math
+import reprlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pe_gym.coursework.answers import CaseAnswer
+from pe_gym.coursework.cases import FRACTION, NO_TIES, SMALL_ENV, TIES, Case
+from pe_gym.coursework.diagnosis import diagnose
+from pe_gym.coursework.names import IMPROVEMENT
+from pe_gym.coursework.report import Example, Finding, finding
+from pe_gym.coursework.student.interfaces import GYMNASIUM
+from pe_gym.coursework.trial import WRONG_FORM_ERRORS, Trial
+
+
+@dataclass(frozen=True)
+class Evidence:
+    trial: Trial
+    judged: list[Case]
+    """The cases that decide the verdict. The trial's other cases can only lead to remarks."""
+    excused: list[Case]
+    """The cases at γ = 1 that a right function need not answer."""
+    is_strict: bool
+
+    def findings_and_remarks(self, *, is_blank: bool) -> tuple[list[Finding], list[Finding]]:
+        if reason := self._unwritten(is_blank) or self._obstacle():
+            return [reason], []
+        findings, remarks = self._wrong_answers()
+        findings += self._missing_answers(has_other_bug=bool(findings))
+        if assumption := self._assumption():
+            (findings if self.is_strict else remarks).insert(0, assumption)
+        if not findings:
+            replies = [self.trial.replies.get(case, {}) for case in self.excused]
+            remarks += [finding("needs_discount", reply.get("detail")) for reply in replies]
+        return findings, remarks
+
+    def _unwritten(self, is_blank: bool) -> Finding | None:
+        trial = self.trial
+        probed = trial.replies[trial.probe]
+        if probed.get("error") == "NotImplementedError":
+            return finding("not_written", probed["detail"])
+        if any(reply.get("read_model", True) for reply in trial.replies.values()):
+            return None
+        if any(any(answer.values or ()) for answer in trial.answers().values()):
+            return finding("unknown_signature", "it never read the model that it was given")
+        if "result" in probed or (is_blank and probed.get("error") == "NameError"):
+            return finding("not_written", "it never reads the transitions")
+        return None
+
+    def _obstacle(self) -> Finding | None:
+        """What kept the function from being judged, if anything did."""
+        trial = self.trial
+        faulty = [c for c in self.judged if c in trial.replies and not trial.is_right(c)]
+        replies = [trial.replies[case] for case in faulty]
+        if replies and all("excuse" in reply for reply in replies):
+            return finding("not_loaded", replies[0]["excuse"])
+        if faulty and all(
+            _is_too_large(case) and trial.failure(case) == "timed_out" for case in faulty
+        ):
+            return finding("too_slow", f"on {faulty[0].about}, {replies[0]['detail']}")
+        if trial.answers():
+            return None
+        for case, reply in trial.replies.items():
+            if "result" in reply:
+                returned = f"for {len(case.P)} states it returned {reprlib.repr(reply['result'])}"
+                return finding("unreadable_result", returned)
+        if all(reply.get("error") in WRONG_FORM_ERRORS for reply in trial.replies.values()):
+            return finding("unknown_interface", trial.replies[trial.probe]["detail"])
+        return None
+
+    def _wrong_answers(self) -> tuple[list[Finding], list[Finding]]:
+        trial = self.trial
+        answers = {
+            case: answer
+            for case, answer in trial.answers().items()
+            if case not in self.excused
+            and (trial.is_right(case) or "excuse" not in trial.replies[case])
+        }
+        wrong = sorted((c for c in answers if not trial.is_right(c)), key=lambda case: case.size)
+        failed = [case for case in wrong if case in self.judged]
+        if not all(case.is_env for case in failed) or not failed:
+            wrong = [case for case in wrong if not case.is_env]  # they are slow to imitate
+        hung = [c for c in trial.replies if trial.failure(c) == "timed_out" and not c.is_env]
+        bugs = diagnose(answers, wrong, hung, trial.kind, trial.tolerance)
+        if not bugs and failed and answers[failed[0]].values and not self.is_strict:
+            # What goes wrong on other kinds of model need not be understood.
+            alike = {case: answer for case, answer in answers.items() if case in self.judged}
+            bugs = diagnose(
+                alike, [c for c in wrong if c in alike], [], trial.kind, trial.tolerance
+            )
+        findings, remarks = [], []
+        for bug, cases in bugs.items():
+            if harmed := [case for case in cases if case in failed]:
+                findings.append(self._shown(bug, harmed[0]))
+            else:
+                remarks.append(self._shown(bug, cases[0]))
+        if failed and not findings:
+            return [self._unexplained(failed)], []
+        return findings, remarks
+
+    def _unexplained(self, failed: list[Case]) -> Finding:
+        trial, case = self.trial, failed[0]
+        answers = trial.answers()
+        values = [value for answer in answers.values() for value in answer.values or ()]
+        for fraction in (c for c in failed if c.about == FRACTION.about):
+            is_cut = list(answers[fraction].values or ()) == [
+                *map(math.trunc, fraction.best_values)
+            ]
+            if is_cut and all(value.is_integer() for value in values):
+                return self._shown("integer_array", fraction)
+        has_wrong_values = answers[case].wrong_values(trial.expected(case), case, trial.tolerance)
+        return self._shown("wrong_values" if has_wrong_values else "wrong_policy", case)
+
+    def _missing_answers(self, *, has_other_bug: bool) -> list[Finding]:
+        trial = self.trial
+        # The probe comes last, since it is not among the judged cases if those were reshaped.
+        cases = [*self.judged, *[trial.probe] * (not trial.can_go_on)]
+        unanswered = [c for c in cases if trial.failure(c) and "excuse" not in trial.replies[c]]
+        answered = {case.about for case in trial.answers()}
+        hung = {case.about: case for case in unanswered if trial.failure(case) == "timed_out"}
+        findings = []
+        if TIES.about in hung and NO_TIES.about in answered:
+            findings.append(self._shown("ties_never_settle", hung[TIES.about]))
+        # With its fraction dropped a value never meets its backup, so delta never shrinks.
+        elif FRACTION.about in hung and {"a cost", "a later reward"} <= answered:
+            findings.append(self._shown("integer_array", hung[FRACTION.about]))
+        if findings or has_other_bug:  # many wrong backups diverge, and that is no second bug
+            unanswered = [case for case in unanswered if trial.failure(case) != "timed_out"]
+        if unanswered:
+            findings.append(self._shown(str(trial.failure(unanswered[0])), unanswered[0]))
+        elif not findings and not has_other_bug:
+            findings += [self._shown("wrong_values", c) for c in self._unreadable()[:1]]
+        return findings
+
+    def _unreadable(self) -> list[Case]:
+        """Cases whose result does not have the form that the others have."""
+        returned = [c for c in self.judged if "result" in self.trial.replies.get(c, ())]
+        return [case for case in returned if case not in self.trial.answers()]
+
+    def _assumption(self) -> Finding | None:
+        n_actions, n_states = self.trial.form.shape
+        if n_actions is None or self.trial.probe not in self.trial.answers():
+            return None
+        if n_states is None:
+            return finding("assumes_action_count", f"it runs with {n_actions} actions, but not 2")
+        return finding("assumes_state_count", f"it runs with {n_states} states, but not 3")
+
+    def _shown(self, bug: str, case: Case) -> Finding:
+        trial = self.trial
+        policy = case.policy if trial.takes_probabilities else case.policy.argmax(axis=1)
+        width = 4 if trial.form.interface == GYMNASIUM else 3
+        example = Example(
+            case.about,
+            {s: {a: [o[:width] for o in row] for a, row in case.P[s].items()} for s in case.P},
+            case.gamma,
+            policy.tolist() if trial.form.policy else None,
+            _rounded(case.policy_values) if trial.kind == IMPROVEMENT else None,
+        )
+        expected, answer = trial.expected(case), trial.answers().get(case)
+        differing = []
+        if answer is not None:
+            differing += answer.wrong_values(expected, case, trial.tolerance)
+            differing += answer.wrong_actions(expected, case)
+        return finding(
+            bug,
+            trial.replies[case].get("detail"),
+            example=example,
+            expected=answer_fields(expected, case),
+            found=None if answer is None else answer_fields(answer, case),
+            wrong_states=tuple(sorted(set(differing))),
+        )
+
+
+def answer_fields(answer: CaseAnswer, case: Case) -> dict[str, list[Any]]:
+    fields: dict[str, list[Any]] = {}
+    if answer.values is not None:
+        fields["values"] = _rounded(answer.values)
+    if answer.actions is not None:
+        fields["actions"] = [[] if case.terminal[s] else sorted(answer.actions[s]) for s in case.P]
+    return fields
+
+
+def _is_too_large(case: Case) -> bool:
+    return case.is_env and len(case.outcomes) > SMALL_ENV
+
+
+def _rounded(values: Iterable[float]) -> list[float]:
+    """Drops the digits that depend on where the sweeps happened to stop."""
+    return [round(float(value), 4) for value in values]

@@ -1,0 +1,89 @@
+"""Every mistake that the checker can imitate, in each form that it takes in real code."""
+
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+from pe_gym.coursework.names import EVALUATION, IMPROVEMENT, POLICY_ITERATION, VALUE_ITERATION
+
+
+class Mistake(NamedTuple):
+    bug: str
+    variant: Any = None
+    place: str = "both"
+    """Policy and value iteration do backups for the ``values`` and for the ``policy``."""
+    style: str = "forward"
+    """How the sweeps are made, which shows only when they stop too soon."""
+
+
+_FALLBACKS = ("first", "last", "none", "kept")
+"""The action that a search is left with when no action beats its starting value."""
+_STARTS = ["first", "uniform", "given"]
+"""The policy that iteration starts from."""
+_EARLY_STOPS = list(product(_STARTS, ("old values", "both new", "both old")))
+"""The start, and what is returned."""
+
+BACKUP_BUGS: dict[str, list[Any]] = {
+    "done_ignored": [None],
+    "done_as_terminal": [None],
+    "self_loop_as_terminal": [None],
+    "final_reward_dropped": [None],
+    "rewards_unweighted": [None],
+    "probabilities_ignored": ["sum", "mean"],
+    "reward_discounted": ["always", "unless done"],
+    "gamma_ignored": [1.0, 0.5, 0.8, 0.9, 0.95, 0.99],
+    "successor_overwritten": ["outcome", "chance", "reward", "across actions"],
+    "one_outcome": ["first", "last", "first as certain", "first reward", "last reward"],
+    "max_for_expectation": ["actions", "weighted actions", "outcomes", "weighted outcomes"],
+    "last_state_skipped": [None],
+    "last_action_skipped": [None],
+}
+_EVALUATION_BUGS: dict[str, list[Any]] = {"policy_ignored": ["sum", "mean", "likeliest", "last"]}
+_CHOICE_BUGS: dict[str, list[Any]] = {
+    "best_not_taken": ["min", "mean", "sum"],
+    "max_from_zero": list(product([0], _FALLBACKS)),
+    "max_from_constant": list(product([-1, -10, -99, -100, -999, -1000], _FALLBACKS)),
+}
+_IMPROVEMENT_BUGS: dict[str, list[Any]] = {"choice_weighted_by_policy": _STARTS}
+_SWEEP_BUGS: dict[str, list[Any]] = {
+    "arrays_aliased": [1, 2],
+    "delta_without_abs": ["rise", "fall", "abs of max", "abs of sum", "sum", "negated sum"],
+    "delta_last_state": [None],
+    "any_for_all": ["values"],
+    "sweeps_capped": [10, 20, 25, 30, 50, 100, 200],
+    "theta_ignored": [0.1, 0.01, 0.001],
+    "integer_array": [None],
+}
+_IN_PLACE_BUGS: dict[str, list[Any]] = {
+    "value_cleared_early": ["by action", "by outcome"],
+    "values_accumulated": [None],
+}
+EARLY_STOP_BUGS: dict[str, list[Any]] = {
+    "single_improvement": _EARLY_STOPS,
+    "any_for_all": _EARLY_STOPS,
+    "stable_last_state": _EARLY_STOPS,
+}
+_RETURN_BUGS: dict[str, list[Any]] = {"values_not_returned": [None]}
+_STYLES = ("forward", "two arrays", "two arrays, returning the older", "backward")
+
+
+@cache
+def possible_mistakes(algorithm: str) -> list[Mistake]:
+    in_backups = BACKUP_BUGS | (_EVALUATION_BUGS if algorithm == EVALUATION else _CHOICE_BUGS)
+    others = {
+        EVALUATION: _IN_PLACE_BUGS,
+        IMPROVEMENT: _IMPROVEMENT_BUGS | {"policy_unchanged": [None]},
+        POLICY_ITERATION: _IN_PLACE_BUGS | _IMPROVEMENT_BUGS | EARLY_STOP_BUGS | _RETURN_BUGS,
+        VALUE_ITERATION: _RETURN_BUGS,
+    }[algorithm]
+    places = ["both"] if algorithm in (EVALUATION, IMPROVEMENT) else ["both", "values", "policy"]
+    styles = () if algorithm == IMPROVEMENT else _STYLES
+    return [
+        *(Mistake(bug, v, place) for bug, v in _variants(in_backups) for place in places),
+        *(Mistake(bug, v, style=style) for bug, v in _variants(_SWEEP_BUGS) for style in styles),
+        *(Mistake(bug, variant) for bug, variant in _variants(others)),
+    ]
+
+
+def _variants(bugs: dict[str, list[Any]]) -> list[tuple[str, Any]]:
+    return [(bug, variant) for bug, variants in bugs.items() for variant in variants]
