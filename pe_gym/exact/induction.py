@@ -11,6 +11,7 @@ from pe_gym.compiling import Kernel
 from pe_gym.exact.induction_steps import (
     ERROR,
     VALUE,
+    WIDTH,
     Choices,
     Rows,
     Run,
@@ -56,7 +57,8 @@ class Induction:
         """The largest absolute value or expected absolute reward that each state has had."""
         self._model, self._rows, self._gamma = model, rows, gamma
         self._kernel, self._rest = kernel, rest
-        self._tables = np.zeros((2, model.n_states + 1, 3))
+        self._tables = np.zeros(size := WIDTH * (model.n_states + 1)), np.zeros(size)
+        """That of ``step``, and that of the step after it."""
         self._size = len(rows.chances) + model.n_states
         self._rewards_at = None if model.clock is None else rewards_by_step(model)
         self.settled_at = 0
@@ -64,18 +66,18 @@ class Induction:
 
     @property
     def values(self) -> Floats:
-        return self._tables[self.step % 2, :-1, VALUE].copy()
+        return self._tables[0][VALUE:-WIDTH:WIDTH].copy()
 
     @property
     def next_values(self) -> Floats:
-        return self._tables[1 - self.step % 2, :-1, VALUE].copy()
+        return self._tables[1][VALUE:-WIDTH:WIDTH].copy()
 
     @property
     def bounds(self) -> Floats:
         underflow = (
             UNDERFLOW * min(self.horizon, MAX_HORIZON) if self._model.largest_reward else 0.0
         )
-        return self._tables[self.step % 2, :-1, ERROR] * ROUND_UP + underflow
+        return self._tables[0][ERROR:-WIDTH:WIDTH] * ROUND_UP + underflow
 
     def finish(self) -> "Induction":
         check_work(self.horizon, self._size)
@@ -113,7 +115,9 @@ class Induction:
         if self._rewards_at is not None:
             rewards, magnitudes = self._rewards_at(self.step - 1)
             rows = rows._replace(rewards=rewards.ravel(), magnitudes=magnitudes.ravel())
-        run = Run(self._gamma, self.step - 1, count, self._tables, self.peaks)
+        latest, spare = self._tables
+        run = Run(self._gamma, self.step - 1, count, spare, latest, self.peaks)
+        self._tables = (spare, latest) if count % 2 else (latest, spare)
         work, self.step = self._size * min(self.step, _THREADED_SIZE), self.step - count
         if self._size < _THREADED_SIZE:
             return self._kernel.for_work(work)(0, n, rows, run, *self._rest)
@@ -134,7 +138,7 @@ def following(model: Model, policy: Policy, gamma: float, horizon: int) -> Induc
 
 def maximising(model: Model, gamma: float, horizon: int) -> Induction:
     """The optimal values, without keeping the policy."""
-    nothing = Choices(np.empty((0, 0), np.int8), np.empty(0, bool), 0.0, 1.0)
+    nothing = _choices(model, np.empty((0, 0), np.int8), np.empty(0, bool), 0.0)
     return Induction(model, _rows_of(model), gamma, horizon, plan_steps, nothing)
 
 
@@ -152,11 +156,18 @@ def planned(model: Model, gamma: float, horizon: int, tol: float) -> TimedPlan:
     tied = model.available.copy()
     # Each step may give up the margin of a tie, and all of them together must stay within tol.
     margin = min(_TIE, tol / 20 * max(1 - gamma, 1 / (horizon + 1)))
-    choices = Choices(actions, tied.ravel(), margin, 1 - 1 / (horizon + 2))
+    choices = _choices(model, actions, tied.ravel(), margin)
     induction = Induction(model, _rows_of(model), gamma, horizon, plan_steps, choices).finish()
     if induction.settled_at:
         actions[: induction.settled_at] = actions[induction.settled_at]
     return TimedPlan(induction, read_only(actions), tied)
+
+
+def _choices(model: Model, actions: Ints, tied: Mask, margin: float) -> Choices:
+    # Where rewards change with the step, any row can overtake any other.
+    drift = np.zeros(2) if model.clock is None else np.full(2, np.inf)
+    can_end, wake_at = bool(model.outcomes.done.any()), np.zeros(model.expected_rewards.size)
+    return Choices(actions, tied, margin, 1 - 1 / (len(actions) + 2), can_end, drift, wake_at)
 
 
 def blank_schedule(model: Model, horizon: int) -> Ints:

@@ -11,8 +11,8 @@ import numpy as np
 from pe_gym.arrays import EPSILON, Floats, Ints, Mask, read_only
 from pe_gym.compiling import Kernel, helper
 
-VALUE, ERROR, TIE_BREAK = range(3)
-"""The columns of a table of values."""
+VALUE, ERROR, TIE_BREAK, CHANGE = range(WIDTH := 4)
+"""A table holds these for state ``s`` from ``WIDTH * s`` on. ``CHANGE`` is the last step's."""
 
 _TIE_BREAK_MARGIN = 1e-12
 
@@ -42,8 +42,9 @@ class Run(NamedTuple):
     gamma: float
     step: int
     count: int  # type: ignore[assignment]
-    tables: Floats
-    """``(2, n_states + 1, 3)``. Step ``t`` writes ``tables[t % 2]``, and reads the other."""
+    now: Floats
+    later: Floats
+    """The first step writes the table ``now`` from the table ``later``. Then they change places."""
     peaks: Floats
     """The largest absolute value or expected absolute reward that each state has had."""
 
@@ -59,6 +60,11 @@ class Choices(NamedTuple):
     """Rows tie within this fraction of the best q."""
     mild_gamma: float
     """The discount under which ties are broken, when γ is below 1."""
+    can_end: bool
+    drift: Floats
+    """At even and at odd steps: the most that any row can have gained on another, in total."""
+    wake_at: Floats
+    """For each row, the drift before which it cannot be the best."""
 
 
 def likeliest_targets(offsets: Ints, chances: Floats, targets: Ints) -> Ints:
@@ -77,36 +83,27 @@ def _find_likeliest(offsets: Ints, chances: Floats, targets: Ints, likeliest: In
 
 
 @helper
-def _backup(rows: Rows, row: int, gamma: float, tables: Floats, later: int) -> tuple[float, float]:
-    """q = r + γ Σ p v(s') for one row, and a bound on its error.
+def _backup(rows: Rows, row: int, gamma: float, later: Floats) -> tuple[float, float, float]:
+    """q = r + γ Σ p v(s') for one row, a bound on its error, and its successors' mean tie-break.
 
     The sum is taken about the likeliest successor's value. Where values are level, it then loses
     nothing to rounding, however many outcomes there are.
     """
-    centre = tables[later, rows.likeliest[row], VALUE]
+    centre = later[WIDTH * rows.likeliest[row] + VALUE]
     begin, end = rows.offsets[row], rows.offsets[row + 1]
-    shift, spread, inherited = 0.0, 0.0, 0.0
+    shift, spread, inherited, tie_break = 0.0, 0.0, 0.0, 0.0
     for entry in range(begin, end):
-        chance, target = rows.chances[entry], rows.targets[entry]
-        difference = tables[later, target, VALUE] - centre
-        shift += chance * difference
-        spread += chance * abs(difference)
-        inherited += chance * tables[later, target, ERROR]
+        chance, place = rows.chances[entry], WIDTH * rows.targets[entry]
+        term = chance * (later[place + VALUE] - centre)
+        shift += term
+        spread += abs(term)
+        inherited += chance * later[place + ERROR]
+        tie_break += chance * later[place + TIE_BREAK]
     q = gamma * centre + (rows.rewards[row] + gamma * shift)
     rounding = rows.rounding + (5.0 * (end - begin) + 10) * EPSILON
     added = rounding * (rows.magnitudes[row] + gamma * spread)
     added += EPSILON * (gamma * abs(centre) + abs(q))
-    return q, (added + gamma * inherited) * (1 + rounding)
-
-
-@helper
-def _tie_break(
-    rows: Rows, row: int, reward: float, gamma: float, tables: Floats, later: int
-) -> float:
-    total = 0.0
-    for entry in range(rows.offsets[row], rows.offsets[row + 1]):
-        total += rows.chances[entry] * tables[later, rows.targets[entry], TIE_BREAK]
-    return reward + gamma * total
+    return q, (added + gamma * inherited) * (1 + rounding), tie_break
 
 
 @Kernel
@@ -117,26 +114,27 @@ def follow_steps(
 
     Gives the step at which a policy of one rule changed nothing, or -1 if there was none.
     """
-    gamma, top, count, tables, peaks = run
+    gamma, top, count, now, later, peaks = run
     n_actions, n_rules = rows.n_actions, len(actions) + len(weights)
     rounding = 0.0 if len(actions) else (4 * n_actions + 4) * EPSILON
     for step in range(top, top - count, -1):
-        now, later, rule, changed = step % 2, 1 - step % 2, min(step, n_rules - 1), False
+        rule, changed = min(step, n_rules - 1), False
         for s in range(first, last):
-            value, error, magnitude = 0.0, 0.0, 0.0
+            value, error, magnitude, place = 0.0, 0.0, 0.0, WIDTH * s
             lowest = int(actions[rule, s]) if len(actions) else 0
             for a in range(lowest, lowest + 1 if len(actions) else n_actions):
                 weight = 1.0 if len(actions) else weights[rule, s, a]
                 if weight > 0:
-                    q, q_error = _backup(rows, s * n_actions + a, gamma, tables, later)
+                    q, q_error, _ = _backup(rows, s * n_actions + a, gamma, later)
                     value += weight * q
                     error += weight * (q_error + rounding * abs(q)) * (1 + rounding)
                     magnitude += weight * rows.magnitudes[s * n_actions + a]
-            changed |= (value != tables[later, s, VALUE]) | (error != tables[later, s, ERROR])
-            tables[now, s, VALUE], tables[now, s, ERROR] = value, error
+            changed |= (value != later[place + VALUE]) | (error != later[place + ERROR])
+            now[place + VALUE], now[place + ERROR] = value, error
             peaks[s] = max(peaks[s], abs(value), magnitude)
         if not changed and n_rules == 1:
             return step
+        now, later = later, now
     return -1
 
 
@@ -148,50 +146,62 @@ def plan_steps(first: int, last: int, rows: Rows, run: Run, choices: Choices) ->
 
     At γ = 1, a tie goes to the action that ends soonest. Below 1, a far reward can be lost in
     rounding, so a tie goes to the action that is best under a discount too mild to lose it.
+
+    A row that lies below the best is skipped until values have drifted enough to close its gap
+    (the test of Hastings).
     """
-    gamma, top, count, tables, peaks = run
-    actions, tied, margin, mild_gamma = choices
+    gamma, top, count, now, later, peaks = run
+    actions, tied, margin, mild_gamma, can_end, drifts, wake_at = choices
     n_actions, offsets, rewards = rows.n_actions, rows.offsets, rows.rewards
+    awake = np.empty(n_actions, np.uint32)
     qs, errors, merits = np.empty(n_actions), np.empty(n_actions), np.empty(n_actions)
     for step in range(top, top - count, -1):
-        now, later, changed = step % 2, 1 - step % 2, False
+        span, doubt = _span_of_changes(later, can_end)
+        drift = drifts[step % 2] = (drifts[1 - step % 2] + gamma * span + doubt) * (1 + 4 * EPSILON)
+        reach, changed = drift if step else np.inf, False
         for s in range(first, last):
-            base, best, choice = s * n_actions, -np.inf, 0
-            for a in range(n_actions):
-                qs[a], errors[a] = -np.inf, 0.0
-                if offsets[base + a] < offsets[base + a + 1]:
-                    qs[a], errors[a] = _backup(rows, base + a, gamma, tables, later)
-                choice = a if qs[a] > best else choice
-                best = max(best, qs[a])
-            floor = best - margin * (abs(best) + rows.magnitudes[base + choice])
-            excess, merit, to_beat = 0.0, 0.0, -np.inf
-            for a in range(n_actions):
-                excess = max(excess, qs[a] - best + errors[a])
-                if qs[a] >= floor and len(actions):
-                    paid, discount = (rewards[base + a], mild_gamma) if gamma < 1 else (-1.0, 1.0)
-                    merits[a] = _tie_break(rows, base + a, paid, discount, tables, later)
-                    if merits[a] > to_beat:
-                        choice, merit = a, merits[a]
-                        to_beat = merit + _TIE_BREAK_MARGIN * abs(merit)
-            value, error = qs[choice], max(errors[choice], excess + (best - qs[choice]))
-            changed |= value != tables[later, s, VALUE]
+            n, best, choice, place = 0, -np.inf, 0, WIDTH * s
+            for row in range(np.uint32(s * n_actions), np.uint32(s * n_actions + n_actions)):
+                if not wake_at[row] > reach and offsets[row] < offsets[row + 1]:
+                    q, errors[n], ahead = _backup(rows, row, gamma, later)
+                    merits[n] = rewards[row] + mild_gamma * ahead if gamma < 1 else ahead - 1
+                    choice = n if q > best else choice
+                    awake[n], qs[n], best, n = row, q, max(best, q), n + 1
+            floor = best - margin * (abs(best) + rows.magnitudes[awake[choice]])
+            surely, excess, to_beat = floor - errors[choice] - doubt, 0.0, -np.inf
+            for i in range(n):
+                wake_at[awake[i]] = drift + (surely - qs[i] - errors[i])
+                excess = max(excess, qs[i] - best + errors[i])
+                if qs[i] >= floor and merits[i] > to_beat:
+                    choice, to_beat = i, merits[i] + _TIE_BREAK_MARGIN * abs(merits[i])
+            value, merit = qs[choice], merits[choice]
+            error = max(errors[choice], excess + (best - value))
+            changed |= value != later[place + VALUE]
             if len(actions):
-                actions[step, s] = choice
-                changed |= (error != tables[later, s, ERROR]) | (
-                    merit != tables[later, s, TIE_BREAK]
-                )
-            if step == 0 and len(actions):
-                for a in range(n_actions):
-                    tied[base + a] = qs[a] >= floor and not (
-                        merits[a] < merit - _TIE_BREAK_MARGIN * abs(merit)
-                        and _is_level(rewards[base + a], gamma, qs[a])
-                    )
-            tables[now, s, VALUE], tables[now, s, ERROR] = value, error
-            tables[now, s, TIE_BREAK] = merit
-            peaks[s] = max(peaks[s], abs(value), rows.magnitudes[base + choice])
+                actions[step, s] = awake[choice] - s * n_actions
+                changed |= (error != later[place + ERROR]) | (merit != later[place + TIE_BREAK])
+            for i in range(n if step == 0 and len(actions) else 0):
+                outdone = merits[i] < merit - _TIE_BREAK_MARGIN * abs(merit)
+                level = _is_level(rewards[awake[i]], gamma, qs[i])
+                tied[awake[i]] = qs[i] >= floor and not (outdone and level)
+            now[place + VALUE], now[place + ERROR] = value, error
+            now[place + TIE_BREAK], now[place + CHANGE] = merit, value - later[place + VALUE]
+            peaks[s] = max(peaks[s], abs(value), rows.magnitudes[awake[choice]])
         if not changed:
             return step
+        now, later = later, now
     return -1
+
+
+@helper
+def _span_of_changes(table: Floats, can_end: bool) -> tuple[float, float]:
+    """The greatest change in a value less the least, and how far errors could move that."""
+    least, greatest, error = np.inf, -np.inf, 0.0
+    for s in range(len(table) // WIDTH - (0 if can_end else 1)):
+        change = table[WIDTH * s + CHANGE]
+        least, greatest = min(least, change), max(greatest, change)
+        error = max(error, table[WIDTH * s + ERROR])
+    return greatest - least, 8 * error
 
 
 @helper

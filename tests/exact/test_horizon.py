@@ -100,6 +100,30 @@ def test_any_policy_with_or_without_a_clock(table, gamma, steps, clocked, timed)
     assert abs(Fraction(outlook.mean) - values[0]) <= outlook.error_bound < 1e-10
 
 
+@pytest.mark.parametrize("gamma", [0.9, 1])
+@pytest.mark.parametrize("seed", range(6))
+def test_skipped_actions_are_never_the_best(gamma, seed):
+    rng, (n, n_actions, steps) = np.random.default_rng(seed), (30, 8, 60)
+    targets = (np.arange(n)[:, None, None] + rng.integers(-1, 2, (n, n_actions, 2))) % n
+    rewards = rng.normal(size=(n, n_actions, 1)) + 40 * (np.arange(n) == 0)[:, None, None] + seed
+    done = rng.random(targets.shape) < 0.2 * (seed % 2)
+    model = pe.Model.from_outcomes(
+        (n, n_actions),
+        states=np.arange(n)[:, None, None],
+        actions=np.arange(n_actions)[:, None],
+        probabilities=[0.7, 0.3],
+        successors=targets,
+        rewards=rewards,
+        done=done,
+    )
+    best, values = pe.solve(model, gamma=gamma, horizon=steps), np.zeros(n)
+    for step in reversed(range(steps)):
+        q = (rewards + gamma * values[targets] * ~done) @ [0.7, 0.3]
+        values = q.max(axis=1)
+        assert best.policy[step].tolist() == q.argmax(axis=1).tolist()
+    assert best.values == approx(values, rel=1e-12)
+
+
 def test_a_clock_stops_at_its_time_limit():
     model = pe.Model({0: {0: [(1.0, 0, 1.0, False)]}}, start=0)
     model = model.replace(time_limit=3, clock=Clock([0], [[1.0], [10.0], [100.0]]))
