@@ -92,7 +92,7 @@ class Induction:
         """Goes on to step 0, unless that takes more work than so many steps."""
         singly = self._rewards_at is not None or self._size >= _THREADED_SIZE
         batch = 1 if singly else UPDATES_PER_BATCH // self._size
-        with Progress("backward induction", self.horizon) as progress:
+        with Progress("backward induction", self.horizon) as progress, np.errstate(all="ignore"):
             while self.step and most_steps > 0:
                 count = min(batch, self.step, most_steps)
                 unchanged_at = self._back(count)

@@ -199,7 +199,7 @@ def test_threads_give_the_same_bits(monkeypatch):
 
 
 def test_overflow_is_an_error():
-    table = {0: {0: [(1.0, 0, 1e308, False)]}}
-    for verb in (pe.solve, lambda *a, **k: pe.evaluate(*a, [0], **k)):
+    model = pe.Model({0: {0: [(1.0, 0, 1e308, False)]}}, start=0)
+    for verb, *policy in ((pe.solve,), (pe.evaluate, [0]), (pe.forecast, [0])):
         with pytest.raises(pe.ConvergenceError, match="too large"):
-            verb(table, gamma=1, horizon=5)
+            verb(model, *policy, gamma=1, horizon=5)

@@ -124,6 +124,8 @@ def _over_start(start: Floats, table: Floats, unit: float, errors: Floats) -> Mo
     tables = np.stack([table[states]] * 2)
     _back_up(draw, _NO_NOISE, np.zeros(1, np.int64), 1.0, 1, tables)
     mean, central = unit * float(tables[0, 0, 1]), tables[0, 0].copy()
+    if math.isinf(mean) and math.isfinite(central[1]):
+        raise ConvergenceError("the return is too large for floating point; scale the rewards down")
     central[:2] = 1, 0
     return Moments(mean, central, unit, errors)
 
