@@ -209,7 +209,7 @@ def quantecon(task, method, dense=False):
         yield partial(prepare, task.allowed * factor)
 
 
-def mdpsolver(task, algorithm, update, parallel):
+def mdpsolver(task, algorithm, update="standard", parallel=False):
     import mdpsolver
 
     def prepare(tolerance):
@@ -231,14 +231,16 @@ PLANNERS = {
     "QuantEcon MPI, dense": partial(quantecon, method="mpi", dense=True),
     "QuantEcon PI, dense": partial(quantecon, method="pi", dense=True),
     "QuantEcon VI": partial(quantecon, method="vi"),
-    **{
-        f"mdpsolver {name}": partial(mdpsolver, algorithm=method, update=update, parallel=threads)
-        for name, method, update, threads in (
-            ("MPI, Gauss-Seidel", "mpi", "gs", False),
-            ("MPI, threads", "mpi", "standard", True),
-            ("MPI", "mpi", "standard", False),
-            ("VI, Gauss-Seidel", "vi", "gs", False),
-            ("PI", "pi", "standard", True),
-        )
-    },
+    "mdpsolver MPI, Gauss-Seidel": partial(mdpsolver, algorithm="mpi", update="gs"),
+    "mdpsolver MPI, threads": partial(mdpsolver, algorithm="mpi", parallel=True),
+    "mdpsolver MPI": partial(mdpsolver, algorithm="mpi"),
+    "mdpsolver VI, Gauss-Seidel": partial(mdpsolver, algorithm="vi", update="gs"),
+    "mdpsolver PI": partial(mdpsolver, algorithm="pi", parallel=True),
 }
+
+
+def worth_racing(name, work):
+    """mdpsolver reloads its model from Python lists for each run, which takes seconds at size."""
+    if not name.startswith("mdpsolver"):
+        return True
+    return work.transitions.nnz <= (5_000_000 if "MPI, " in name else 500_000)

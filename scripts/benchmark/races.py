@@ -38,6 +38,7 @@ def _task(work, policy):
 
 def _fastest_peer(task, entrants, seconds, runs):
     """Its name and time; or None, and a time that no peer could have beaten."""
+    entrants = {name: entrants[name] for name in entrants if peers.worth_racing(name, task.work)}
     if task.policy is not None:
         assert task.work.going.nnz  # built once, for all trials
     elif any(name.startswith("mdpsolver") for name in entrants):
@@ -46,7 +47,7 @@ def _fastest_peer(task, entrants, seconds, runs):
     winner, fastest = None, math.inf
     for name, peer in entrants.items():
         patience = min(limit, 2 * fastest + _GRACE)
-        taken = last_report(patience, peers.trial, peer, task, runs, 2 * fastest + _GRACE / 10)
+        taken = last_report(patience, peers.trial, peer, task, runs, 1.5 * fastest + _GRACE / 10)
         if taken < fastest:
             winner, fastest = name, taken
     # Watching a peer's error slows it, so one that was stopped is given the benefit of half.

@@ -30,7 +30,7 @@ def best_time(call: Callable[[], object], seconds: float = 0.5) -> float:
 
 def runs_for(seconds: float) -> int:
     """How often to run each side of a race in which our call takes so long."""
-    return 2 if seconds > 0.5 else RUNS if seconds > 0.002 else 10 * RUNS
+    return 2 if seconds > 0.3 else 3 if seconds > 0.02 else RUNS if seconds > 0.002 else 10 * RUNS
 
 
 def last_report(seconds: float, trial: Callable[..., Iterator[float | None]], *arguments) -> float:
