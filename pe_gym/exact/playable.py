@@ -1,17 +1,20 @@
 """Planning for a player who cannot tell some states apart.
 
 The best policy on observations alone is NP-hard to find, and may need to act at random. This is a
-local search from the all-seeing optimum; the result says how far below that optimum it ends.
+local search, by greedy changes and then by gradient ascent.
+The result says how far below the all-seeing optimum it ends.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Mask
-from pe_gym.errors import ModelError
+from pe_gym.errors import ConvergenceError, ModelError
 from pe_gym.exact.process import Process
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.solution import Solution
@@ -24,7 +27,9 @@ from pe_gym.solvers.tolerance import Tolerance, scales
 
 _ROUNDS = 200
 _SINGLE_CHANGES = 40
-_MIXING_ROUNDS = 12
+_ASCENT_STEPS = 150
+_LARGEST_LOGIT = 12.0
+_BLUR = 0.05
 _SEARCH_UPDATES = 20_000_000
 _LEAST_TRIALS = 40
 _NEARLY_ONE = 1 - 1e-6
@@ -42,11 +47,12 @@ def best_playable(model: Model, seeing: Solution, tol: float) -> Solution:
     endless = seeing.gamma == 1 and not math.isfinite(_score(seeing))
     search = _Search(model, _NEARLY_ONE if endless else seeing.gamma, tolerance)
     agreed = interface.everywhere(seeing.optimal_actions)
-    preferred = agreed * (1 + interface.total(seeing.probabilities, acting))
+    votes = interface.total(seeing.probabilities, acting)
+    preferred = agreed * (1 + votes)
     hint = interface.total(_finite(seeing.q), acting)
     best = search.tried(np.where(agreed.any(axis=1, keepdims=True), preferred, hint))
     if not (endless and agreed.any(axis=1).all()):
-        best = search.improved(best, None if endless else seeing)
+        best = search.improved(best, votes, None if endless else seeing)
     process = best.process
     found, settled = (
         process.solve(seeing.gamma, tolerance),
@@ -121,16 +127,21 @@ class _Search:
     def tried(self, merits: Floats) -> Evaluation:
         return self._evaluate(self._greedy(merits))
 
-    def improved(self, first: Evaluation, ceiling: Evaluation | None) -> Evaluation:
+    def improved(self, first: Evaluation, votes: Floats, ceiling: Evaluation | None) -> Evaluation:
+        """``votes`` count the states behind each observation that would take each action."""
         if ceiling is not None and not beats(ceiling, first):
             return first
-        uniform = self._evaluate(self._usable / self._usable.sum(axis=1, keepdims=True))
+        spread = self._usable / self._usable.sum(axis=1, keepdims=True)
+        uniform = self._evaluate(spread)
         climbed = map(self._climb, (first, self.tried(uniform.observation_q)))
         best = max(climbed, key=_score)
         if ceiling is not None and not beats(ceiling, best):
             return best
-        mixed = self._mix(uniform if beats(uniform, best) else best)
-        return mixed if beats(mixed, best) else best
+        for weights in (self._rule(best), votes * self._usable, spread):
+            ascended = self._ascend(weights + _BLUR * spread)
+            for trial in (self.tried(self._rule(ascended)), ascended):
+                best = trial if beats(trial, best) else best
+        return best
 
     def _climb(self, best: Evaluation) -> Evaluation:
         """Greedy everywhere if that helps, or else at one observation, most promising first."""
@@ -156,25 +167,33 @@ class _Search:
                 progress.update(note=f"start value {_score(best):.6g}")
         return best
 
-    def _mix(self, best: Evaluation) -> Evaluation:
-        """Moves part of the way to the greedy policy, as far as pays."""
-        from scipy.optimize import minimize_scalar
+    def _ascend(self, weights: Floats) -> Evaluation:
+        """Follows the gradient by softmax logits, from weights that try every usable action."""
+        from scipy.optimize import minimize
+        from scipy.special import softmax
 
-        self._trials = 0
-        for _ in range(_MIXING_ROUNDS):
-            rule, greedy = self._rule(best), self._greedy(best.observation_q)
+        def evaluated(logits: Floats) -> Evaluation:
+            spread = np.full(weights.shape, -np.inf)
+            spread[self._usable] = logits
+            return self._evaluate(softmax(spread, axis=1))
 
-            def mixture(share: float, rule: Floats = rule, greedy: Floats = greedy) -> Evaluation:
-                return self._evaluate((1 - share) * rule + share * greedy)
+        logits = np.log(weights[self._usable])
+        best = evaluated(logits)
+        unit = abs(_score(best)) or 1.0
 
-            found = minimize_scalar(
-                lambda share: np.clip(-_score(mixture(share)), -1e100, 1e100), bounds=(0, 1)
-            )
-            if not beats(result := mixture(float(found.x)), best):
-                break
-            best = result
-            if self._trials > self._most_trials:
-                break
+        def loss(logits: Floats) -> tuple[float, Floats]:
+            nonlocal best
+            result = evaluated(logits)
+            best = result if _score(result) > _score(best) else best
+            if not math.isfinite(_score(result)):
+                return math.inf, np.zeros_like(logits)
+            return -_score(result) / unit, -result.gradient[self._usable] / unit
+
+        steps = min(self._most_trials // 4, _ASCENT_STEPS)
+        options: Any = {"maxfun": steps, "maxiter": steps, "ftol": 1e-12, "gtol": 1e-9}
+        with suppress(ConvergenceError):  # a step can make episodes too long to count their visits
+            limits = [(-_LARGEST_LOGIT, _LARGEST_LOGIT)] * len(logits)
+            minimize(loss, logits, jac=True, method="L-BFGS-B", bounds=limits, options=options)
         return best
 
     def _rule(self, result: Evaluation) -> Floats:

@@ -5,6 +5,7 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
+from gym_ids import TAXI
 from pytest import approx
 
 import pe_gym as pe
@@ -39,6 +40,14 @@ def test_a_blind_player_heads_for_an_exit_that_rounding_hides():
     table = {s: {0: [(1, s, -1, False)], 1: [(1, (s + 1) % n, -1, s == n - 1)]} for s in range(n)}
     blind = pe.Model(table, start=0).replace(observations=["dark"] * n)
     assert pe.forecast(blind, pe.solve(blind, gamma=0.5, horizon=200), gamma=1).length == n
+
+
+def test_a_taxi_that_cannot_see_the_destination_tries_each_one():
+    taxi = pe.from_env(TAXI)
+    unsure = taxi.replace(
+        observations=[f"{s // 4}" for s in range(500)], observation_space=None, layout=None
+    )
+    assert pe.solve(unsure, gamma=1).start_value > -100
 
 
 def test_counting_steps_makes_up_for_seeing_nothing():
