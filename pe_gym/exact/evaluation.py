@@ -23,7 +23,7 @@ __all__ = ["METHODS", "Evaluation", "evaluate"]
 
 METHODS = ("auto", "direct", *SWEEP_METHODS)
 
-_CHEAP_PASS = 25_000  # on such a chain, the digits of tiny values cost a few milliseconds
+_CHEAP_PASS = 20_000  # on such a chain, the digits of tiny values cost a few milliseconds
 
 
 def evaluate(

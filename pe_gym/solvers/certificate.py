@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pe_gym.arrays import EPSILON, Floats
-from pe_gym.compiling import Kernel
+from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.linear.method import largest
 
@@ -21,7 +21,7 @@ UNDERFLOW = 2.0**-1048
 """Covers, in a residual, the terms too small to keep their relative accuracy."""
 
 
-class _Columns(NamedTuple):
+class Columns(NamedTuple):
     values: Floats
     residual: Floats
     residual_error: Floats
@@ -48,8 +48,8 @@ class Iterate:
     def add(self, step: Floats, *, only_if_better: bool = False) -> bool:
         """Whether the correction was taken. One that is not finite never is."""
         chain = self.chain
-        old = _Columns(self.values, self.residual, self.residual_error)
-        new = _Columns(np.empty_like(step), np.empty_like(step), np.empty_like(step))
+        old = Columns(self.values, self.residual, self.residual_error)
+        new = Columns(np.empty_like(step), np.empty_like(step), np.empty_like(step))
         parts = _correct.spread(
             len(step), chain.moves, chain.rounding, chain.uneven_rounding, step, old, new
         )
@@ -106,16 +106,16 @@ def _largest_ratio(needed: Floats | float, margin: Floats) -> float:
         return float(np.fmax.reduce(needed / np.abs(margin), initial=0.0))
 
 
-@Kernel
-def _correct(
+@helper
+def correct(
     first: int,
     last: int,
     moves: Moves,
     rounding: float,
     uneven_rounding: Floats,
     step: Floats,
-    old: _Columns,
-    new: _Columns,
+    old: Columns,
+    new: Columns,
 ) -> tuple[float, float, float, float]:
     """Gives the largest size in each new column, and a number that is NaN unless all are finite."""
     offsets, targets, chances, exit_probability = moves
@@ -137,3 +137,6 @@ def _correct(
         largest_error = max(largest_error, new_error[s])
         check += 0 * terms + 0 * new_values[s]  # max() would pass over a NaN
     return largest_value, largest_residual, largest_error, check
+
+
+_correct = Kernel(correct)

@@ -1,11 +1,11 @@
 """The discounted Markov chain that a policy makes of an MDP."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask, offsets_of, read_only
-from pe_gym.compiling import Kernel
+from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.mdp import Dynamics, Mdp
 
 _MERGE_SLOTS = 1 << 14
@@ -52,6 +52,11 @@ class Chain(NamedTuple):
     def moves(self) -> Moves:
         return Moves(*self[:4])
 
+    @property
+    def moving(self) -> Mask:
+        """The states that can move to another."""
+        return self.offsets[:-1] < self.offsets[1:]
+
     def paying(self, rewards: Floats) -> "Chain":
         return self._replace(rewards=rewards, magnitudes=np.abs(rewards))
 
@@ -92,6 +97,25 @@ class Chain(NamedTuple):
         )
 
 
+@helper
+def row_sum(total: float, begin: int, end: int, targets: Ints, shares: Floats, x: Floats) -> float:
+    """``total`` plus Σ shares · x(targets) over the entries from ``begin`` up to ``end``."""
+    if end - begin < 12:
+        for entry in range(begin, end):
+            total += shares[entry] * x[targets[entry]]
+        return total
+    # Four sums at once, since each addition must wait for the one before.
+    second = third = fourth = 0.0
+    for entry in range(begin, end - 3, 4):
+        total += shares[np.uint32(entry)] * x[targets[np.uint32(entry)]]
+        second += shares[np.uint32(entry + 1)] * x[targets[np.uint32(entry + 1)]]
+        third += shares[np.uint32(entry + 2)] * x[targets[np.uint32(entry + 2)]]
+        fourth += shares[np.uint32(entry + 3)] * x[targets[np.uint32(entry + 3)]]
+    for entry in range(end - (end - begin) % 4, end):
+        total += shares[entry] * x[targets[entry]]
+    return (total + second) + (third + fourth)
+
+
 @Kernel
 def _copy_rows(old: Moves, states: Ints, names: Ints, new: Moves) -> None:
     offsets, targets, chances, _ = old
@@ -103,32 +127,44 @@ def _copy_rows(old: Moves, states: Ints, names: Ints, new: Moves) -> None:
             size += 1
 
 
+_Sums: TypeAlias = tuple[float, float, float]
+"""A state's chances so far of ending, of going on, and of staying where it is."""
+
+
 class _Rule(NamedTuple):
     """A policy, as a probability for each row or one chosen row for each state. One is empty."""
 
     weights: Floats
     chosen: Ints
+    gamma: float
+
+
+class _Output(NamedTuple):
+    offsets: Ints
+    targets: Ints
+    chances: Floats
+    columns: Floats
+    """``(4, S)``: exit probability, stay, reward and magnitude."""
 
 
 def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:
     """``policy`` is a probability for each row, or one row for each state."""
-    n = mdp.n_states
+    n, room = mdp.n_states, len(mdp.done)
     if policy.dtype.kind == "f":
-        rule = _Rule(read_only(policy.view()), _NO_ROWS)
+        rule, stride = _Rule(read_only(policy.view()), _NO_ROWS, gamma), 0
     else:
-        rule = _Rule(_NO_WEIGHTS, read_only(policy.astype(np.int32)))
-    # Each thread writes from where the states before it could at most have reached.
-    stride = mdp.longest_row if len(rule.chosen) and n * mdp.longest_row < len(mdp.done) else 0
-    room = n * stride or len(mdp.done)
-    offsets, targets, chances = (
-        np.zeros(n + 1, np.uint32),
-        np.empty(room, np.uint32),
-        np.empty(room),
+        rule = _Rule(_NO_WEIGHTS, read_only(policy.astype(np.int32)), gamma)
+        # Each thread writes from where the states before it could at most have reached.
+        stride = mdp.longest_row if n * mdp.longest_row < room else 0
+    room = n * stride or room
+    output = _Output(
+        np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty((4, n))
     )
-    columns = np.empty((4, n))
-    arguments = mdp.dynamics, mdp.magnitudes, rule, gamma, stride, offsets, targets, chances
+    offsets, targets, chances, columns = output
     size = 0
-    for first, last, begin, end in _average.spread(n, *arguments, columns, work=room):
+    for first, last, begin, end in _average.spread(
+        n, mdp.dynamics, mdp.magnitudes, rule, stride, output, work=room
+    ):
         if begin > size:  # close the gap between two threads' parts
             targets[size : size + end - begin] = targets[begin:end]
             chances[size : size + end - begin] = chances[begin:end]
@@ -143,53 +179,108 @@ def _average(
     first: int,
     last: int,
     dynamics: Dynamics,
-    row_magnitudes: Floats,
+    magnitudes: Floats,
     rule: _Rule,
-    gamma: float,
     stride: int,
-    offsets: Ints,
-    targets: Ints,
-    chances: Floats,
-    columns: Floats,
+    out: _Output,
 ) -> tuple[int, int, int, int]:
-    """``columns`` gets each state's exit probability, stay, reward and magnitude."""
-    rows, outcomes, probabilities, successors, done, row_rewards = dynamics
-    weights, chosen = rule
-    # A small table that stays in cache finds repeated targets. A miss only leaves a repeat.
-    n_slots = 16
-    while n_slots < min(len(offsets), _MERGE_SLOTS):
+    rows, outcomes, _, _, done, rewards = dynamics
+    weights, chosen, gamma = rule
+    n, n_slots = len(rows) - 1, 16
+    while n_slots < min(n, _MERGE_SLOTS):
         n_slots *= 2
-    slots = np.full(n_slots, -1, np.int32)
+    slots, totals = np.full(n_slots, -1, np.int32), np.zeros(n if n * n <= 16 * len(done) else 0)
     begin = size = first * stride if stride else outcomes[rows[first]] + 0
     for s in range(first, last):
-        row_start = size
-        ending = going = staying = reward = magnitude = 0.0
         lowest, highest = (chosen[s], chosen[s] + 1) if len(chosen) else (rows[s], rows[s + 1] + 0)
+        # Where a state's rows reach a good share of all states, a total for each is quicker.
+        wide, totalled = len(totals) > 0 and 3 * (outcomes[highest] - outcomes[lowest]) > n, False
+        sums, start, reward, magnitude = (0.0, 0.0, 0.0), size, 0.0, 0.0
         for row in range(lowest, highest):
             weight = 1.0 if len(chosen) else weights[row]
             if weight == 0:
                 continue
-            reward += weight * row_rewards[row]
-            magnitude += weight * row_magnitudes[row]
-            for entry in range(outcomes[row], outcomes[row + 1]):
-                chance, target = weight * probabilities[entry], successors[entry]
-                if done[entry]:
-                    ending += chance
-                    continue
-                going += chance
-                if target == s:
-                    staying += chance
-                    continue
-                if weight < 1:
-                    slot = (target + (target >> 14)) & (n_slots - 1)
-                    seen = slots[slot]
-                    if seen >= row_start and targets[seen] == target:
-                        chances[seen] += gamma * chance
-                        continue
-                    slots[slot] = size
-                targets[size], chances[size] = target, gamma * chance
-                size += 1
-        offsets[s + 1] = size
-        columns[0, s], columns[1, s] = ending + (1 - gamma) * going, gamma * staying
-        columns[2, s], columns[3, s] = reward, magnitude
+            reward += weight * rewards[row]
+            magnitude += weight * magnitudes[row]
+            if wide and weight < 1:
+                sums, totalled = _total_row(dynamics, row, weight, totals, sums), True
+            else:
+                size, sums = _append_row(
+                    dynamics, s, row, weight, gamma, slots, out, start, size, sums
+                )
+        if totalled:
+            size, sums = _append_totals(s, gamma, totals, out, size, outcomes[highest], sums)
+        ending, going, staying = sums
+        out.offsets[s + 1] = size
+        out.columns[0, s], out.columns[1, s] = ending + (1 - gamma) * going, gamma * staying
+        out.columns[2, s], out.columns[3, s] = reward, magnitude
     return first, last, begin, size
+
+
+@helper
+def _append_row(
+    dynamics: Dynamics,
+    s: int,
+    row: int,
+    weight: float,
+    gamma: float,
+    slots: Ints,
+    out: _Output,
+    start: int,
+    size: int,
+    sums: _Sums,
+) -> tuple[int, _Sums]:
+    """``slots`` is a small table that finds repeated targets. A miss only leaves a repeat."""
+    _, outcomes, probabilities, successors, done, _ = dynamics
+    _, targets, chances, _ = out
+    ending, going, staying = sums
+    for entry in range(outcomes[row], outcomes[row + 1]):
+        chance, target = weight * probabilities[entry], successors[entry]
+        if done[entry]:
+            ending += chance
+            continue
+        going += chance
+        if target == s:
+            staying += chance
+            continue
+        if weight < 1:
+            slot = (target + (target >> 14)) & (len(slots) - 1)
+            seen = slots[slot]
+            if seen >= start and targets[seen] == target:
+                chances[seen] += gamma * chance
+                continue
+            slots[slot] = size
+        targets[size], chances[size] = target, gamma * chance
+        size += 1
+    return size, (ending, going, staying)
+
+
+@helper
+def _total_row(dynamics: Dynamics, row: int, weight: float, totals: Floats, sums: _Sums) -> _Sums:
+    _, outcomes, probabilities, successors, done, _ = dynamics
+    ending, going, staying = sums
+    for entry in range(outcomes[row], outcomes[row + 1]):
+        if done[entry]:
+            ending += weight * probabilities[entry]
+        else:
+            totals[successors[entry]] += weight * probabilities[entry]
+    return ending, going, staying
+
+
+@helper
+def _append_totals(
+    s: int, gamma: float, totals: Floats, out: _Output, size: int, limit: int, sums: _Sums
+) -> tuple[int, _Sums]:
+    """Moves the ``totals`` that are not 0 to the output, and clears them."""
+    _, targets, chances, _ = out
+    ending, going, staying = sums
+    going, staying, totals[s] = going + totals[s], staying + totals[s], 0.0
+    start = size
+    for target in range(len(totals)):
+        if size < limit:  # each is written and only some kept: a branch would be mispredicted
+            targets[size] = target
+            size += int(totals[target] > 0)
+    for entry in range(start, size):
+        total = totals[targets[entry]]
+        going, chances[entry], totals[targets[entry]] = going + total, gamma * total, 0.0
+    return size, (ending, going, staying)

@@ -138,12 +138,9 @@ def test_a_walk_of_ten_billion_steps_has_its_closed_form(pays_at_exit):
 
 
 def test_visits_on_a_large_model_add_up_to_the_value():
-    from pe_gym.exact.visits import expected_visits
-
     model = build("open grid").replace(start=0)
     result = pe.evaluate(model, "uniform", gamma=1)
-    visits = expected_visits(model, result.probabilities)
-    assert -visits.sum() == pytest.approx(result.start_value, rel=1e-7)
+    assert -result.occupancy.sum() == pytest.approx(result.start_value, rel=1e-7)
 
 
 def test_random_clusters_that_seldom_meet():

@@ -4,7 +4,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
-from pe_gym.solvers.chain import Chain
+from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.graph.chains import acyclic_order
 from pe_gym.solvers.linear.method import Method
 from pe_gym.solvers.tolerance import Tolerance
@@ -17,24 +17,17 @@ def single_pass(chain: Chain) -> Method | None:
 
     def solve(rewards: Floats, _: Tolerance) -> Floats:
         values = np.empty_like(rewards)
-        _substitute(*chain.moves, order, rewards, values)
+        _substitute(chain.moves, order, rewards, values)
         return values
 
     return Method("acyclic", solve)
 
 
 @Kernel
-def _substitute(
-    offsets: Ints,
-    targets: Ints,
-    chances: Floats,
-    leak: Floats,
-    order: Ints,
-    rewards: Floats,
-    values: Floats,
-) -> None:
+def _substitute(moves: Moves, order: Ints, rewards: Floats, values: Floats) -> None:
+    offsets, targets, chances, exit_probability = moves
     for s in order:
-        total, leaving = rewards[s], leak[s]
+        total, leaving = rewards[s], exit_probability[s]
         for entry in range(offsets[s], offsets[s + 1]):
             total += chances[entry] * values[targets[entry]]
             leaving += chances[entry]

@@ -36,10 +36,8 @@ class Band(NamedTuple):
         return n * (100 + 4 * self.width + behind * ahead / 25)
 
 
-def band_of(chain: Chain, stride: int = 1) -> Band:
-    """With a ``stride``, only a sample of states is read, and the true band may be wider."""
-    measure = _measure.for_work(len(chain.targets) / stride)
-    return Band(chain.n_states, *measure(chain.offsets, chain.targets, stride))
+def band_of(chain: Chain) -> Band:
+    return Band(chain.n_states, *_measure(chain.offsets, chain.targets))
 
 
 def banded_lu(chain: Chain, band: Band, keep_tiny: bool = False) -> Method | None:
@@ -63,9 +61,9 @@ def banded_lu(chain: Chain, band: Band, keep_tiny: bool = False) -> Method | Non
 
 
 @Kernel
-def _measure(offsets: Ints, targets: Ints, stride: int) -> tuple[int, int]:
+def _measure(offsets: Ints, targets: Ints) -> tuple[int, int]:
     behind = ahead = 0
-    for s in range(0, len(offsets) - 1, stride):
+    for s in range(len(offsets) - 1):
         for entry in range(offsets[s], offsets[s + 1]):
             behind, ahead = max(behind, s - targets[entry]), max(ahead, targets[entry] - s)
     return behind, ahead

@@ -1,58 +1,86 @@
-"""Which linear methods to try on a chain, cheapest first. Each is set up only when reached."""
+"""Which linear methods to try on a chain, and in what order.
+
+Cheap methods come first, and each is set up only when reached. An iteration is told what the next
+method is predicted to cost, and gives up when its own measured rate says that it would cost more.
+"""
 
 from collections.abc import Iterator
 
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.linear.direct import (
-    LONGEST_FACTORISATION,
-    cheapest_factorisation,
-    direct_methods,
-)
-from pe_gym.solvers.linear.elimination import elimination
-from pe_gym.solvers.linear.method import Method, renumbered
-from pe_gym.solvers.linear.ordering import narrow_order
-from pe_gym.solvers.linear.sparse_lu import sparse_lu
-from pe_gym.solvers.mdp import SMALL, scatters
+from pe_gym.solvers.linear.acyclic import single_pass
+from pe_gym.solvers.linear.banded import band_of, banded_lu
+from pe_gym.solvers.linear.direct import LONGEST_FACTORISATION, cheapest_factorisation
+from pe_gym.solvers.linear.elimination import cheap_elimination
+from pe_gym.solvers.linear.incomplete_lu import incomplete_lu
+from pe_gym.solvers.linear.method import Method, pass_cost, renumbered
+from pe_gym.solvers.linear.minimal_residual import minimal_residual
+from pe_gym.solvers.linear.multigrid import multigrid
+from pe_gym.solvers.linear.ordering import flow_order, narrow_order
+from pe_gym.solvers.linear.survey import Survey, survey
+from pe_gym.solvers.linear.two_array import shifted_sweeps
 
-_BANDED_STEPS = 24
-_QUICK_LEAK = 3e-4
-_COMPENSATION = 0.9999  # all of it would let a pivot reach zero
-_SAFE_COMPENSATION = 0.85
+# Typical costs, in passes over the chain.
+_QUICK_ITERATION = 25
+_PRECONDITIONED_ITERATION = 50
+_REORDERED_ITERATION = 200
+_MULTIGRID = 400
+_LAST_RESORT = 10_000
+
+_LONG_ROW = 24
+_RARE_EXIT = 3e-4
 
 
 def automatic_methods(chain: Chain, greedy: bool = False) -> Iterator[Method | None]:
-    """A ``greedy`` policy's chain flows one way, which suits relaxing better than merging."""
-    if chain.n_states <= SMALL:
-        yield from direct_methods(chain)
-        return
-    from pe_gym.solvers.linear.acyclic import single_pass
-    from pe_gym.solvers.linear.aggregation import reversibility
-    from pe_gym.solvers.linear.incomplete_lu import incomplete_lu
-    from pe_gym.solvers.linear.multigrid import multigrid
-    from pe_gym.solvers.linear.two_array import shifted_sweeps
-
-    yield elimination(chain, _BANDED_STEPS, 1000)
+    yield cheap_elimination(chain)
     yield single_pass(chain)
-    yield shifted_sweeps(chain)
-    local = not scatters(chain.offsets, chain.targets)
-    diffusive = chain.exit_probability.mean() < _QUICK_LEAK and reversibility(chain) > 0.99
-    if greedy:
-        yield incomplete_lu(chain, 400, _SAFE_COMPENSATION * local)
-    elif not diffusive:
-        yield incomplete_lu(chain, 64, _COMPENSATION * local)
-    yield (hierarchy := multigrid(chain, thinning=True))
-    # Where merging states does not thin the moves, factors would fill in.
-    factorable = hierarchy is not None
-    del hierarchy
+    shape, one_pass = survey(chain), pass_cost(chain)
+    banded_passes = shape.band.cost / one_pass
+    yield _banded_within(chain, shape, _QUICK_ITERATION)
+    long_rows = len(chain.targets) >= _LONG_ROW * chain.n_states
+    if long_rows:
+        yield minimal_residual(chain, min(banded_passes, _PRECONDITIONED_ITERATION))
+    elif (shape.spreads and shape.scattered) or shape.exit_probability > 0.3:
+        yield shifted_sweeps(chain, banded_passes)
+    yield _banded_within(chain, shape, _PRECONDITIONED_ITERATION)
+    if shape.reversibility > 0.5 and not shape.scattered:
+        yield from _in_suitable_order(chain, shape)
+        return
+    if long_rows or shape.spreads or not shape.scattered:
+        rival = _REORDERED_ITERATION / (2 if shape.scattered else 1)
+        yield incomplete_lu(chain, 0.0, min(banded_passes, rival))
+        yield _banded_within(chain, shape, _REORDERED_ITERATION)
+    order = flow_order(chain)
+    ordered = chain.restricted_to(order)
+    yield renumbered(cheap_elimination(ordered), order)
+    for method in _in_suitable_order(ordered, survey(ordered)):
+        yield renumbered(method, order)
+
+
+def _in_suitable_order(chain: Chain, shape: Survey) -> Iterator[Method | None]:
+    """For a chain that mixes slowly, once no other numbering would help."""
+    one_pass = pass_cost(chain)
+    # Making up for all the dropped fill suits diffusion. With drift, pivots would near zero.
+    compensation = 0.9999 if shape.reversibility > 0.5 else 0.85
+    diffusive = shape.exit_probability < _RARE_EXIT and shape.reversibility > 0.99
     if diffusive:
-        yield incomplete_lu(chain, 64, _COMPENSATION * local)
-    if factorable:
-        yield sparse_lu(chain)
-    yield incomplete_lu(chain, 2000, 0.0)
-    if not factorable:  # dense clusters that seldom meet
-        yield multigrid(chain, thinning=False)
-    if not factorable:
-        order = narrow_order(chain)
-        cheapest = cheapest_factorisation(chain.restricted_to(order))
-        if cheapest.cost <= LONGEST_FACTORISATION:
-            yield renumbered(cheapest.build(), order)
+        yield _banded_within(chain, shape, _MULTIGRID / 2)
+        yield multigrid(chain, True, _MULTIGRID)
+    yield incomplete_lu(chain, compensation, min(shape.band.cost / one_pass, _MULTIGRID))
+    order = narrow_order(chain)
+    factors = cheapest_factorisation(chain.restricted_to(order))
+    affordable = factors.cost <= LONGEST_FACTORISATION
+    passes = min(factors.cost / one_pass, _LAST_RESORT)
+    if passes > _MULTIGRID and not diffusive:
+        yield multigrid(chain, True, passes)
+    if passes > 2 * _MULTIGRID:
+        yield incomplete_lu(chain, 0.0, passes)._replace(patient=not affordable)
+        yield multigrid(chain, False, passes)  # for dense clusters that seldom meet
+    if affordable:
+        yield renumbered(factors.build(), order)
+
+
+def _banded_within(chain: Chain, shape: Survey, passes: float) -> Method | None:
+    cost = passes * pass_cost(chain)
+    if shape.band.cost > cost or (band := band_of(chain)).cost > 1.5 * cost:
+        return None
+    return banded_lu(chain, band)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pe_gym.arrays import EPSILON, Floats, Ints
-from pe_gym.compiling import Kernel
+from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.certificate import UNDERFLOW
 from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.linear.method import Method
@@ -23,7 +23,7 @@ _DECIMAL_STEPS = 40_000_000
 _DECIMALS = decimal.Context(prec=38, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 
 
-class _Factors(NamedTuple):
+class Factors(NamedTuple):
     """Row ``s`` keeps its earlier states from ``bounds[2s]``, its later from ``bounds[2s + 1]``."""
 
     bounds: Ints
@@ -32,7 +32,7 @@ class _Factors(NamedTuple):
     pivots: Floats
 
 
-class _Budget(NamedTuple):
+class Budget(NamedTuple):
     """Elimination stops as soon as it has taken more steps, or entries, than these allow."""
 
     steps_per_state: float
@@ -75,7 +75,7 @@ def visits_by_elimination(chain: Chain, start: Floats) -> Floats | None:
     return visits if np.isfinite(visits).all() else None
 
 
-def _factors(chain: Chain, steps_per_state: float, spare_steps: float) -> _Factors | None:
+def _factors(chain: Chain, steps_per_state: float, spare_steps: float) -> Factors | None:
     n = chain.n_states
     room = (
         int(
@@ -87,17 +87,17 @@ def _factors(chain: Chain, steps_per_state: float, spare_steps: float) -> _Facto
         )
         + n
     )
-    budget = _Budget(float(steps_per_state), float(spare_steps), room - n)
+    budget = Budget(float(steps_per_state), float(spare_steps), room - n)
     bounds, columns, shares = (
         np.zeros(2 * n + 1, np.uint32),
         np.empty(room, np.uint32),
         np.empty(room),
     )
-    factors = _Factors(bounds, columns, shares, np.empty(n))
-    factor = _factor.for_work(5 * len(chain.targets) + min(n * n, spare_steps) // 10)
-    if not factor(chain.moves, budget, factors, np.empty(n), np.zeros(n)):
+    factors = Factors(bounds, columns, shares, np.empty(n))
+    run = _factor.for_work(5 * len(chain.targets) + min(n * n, spare_steps) // 10)
+    if not run(chain.moves, budget, factors, np.empty(n), np.zeros(n)):
         return None
-    return _Factors(bounds, columns[: bounds[-1]], shares[: bounds[-1]], factors.pivots)
+    return Factors(bounds, columns[: bounds[-1]], shares[: bounds[-1]], factors.pivots)
 
 
 def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
@@ -109,14 +109,14 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
     chain = chain.restricted_to(order)
     moves: Any = chain.offsets.tolist(), chain.targets.tolist(), *map(_decimals, chain.moves[2:])
     factors: Any = [0] * (2 * n + 1), {}, {}, [0] * n
-    budget = _Budget(0, _DECIMAL_STEPS, _DECIMAL_STEPS)
+    budget = Budget(0, _DECIMAL_STEPS, _DECIMAL_STEPS)
     values = _decimals(chain.rewards)
     sizes = _decimals(chain.magnitudes + UNDERFLOW / EPSILON * (chain.magnitudes > 0))
     with decimal.localcontext(_DECIMALS):
-        if not _factor.function(moves, budget, factors, [0] * n, [0] * n):
+        if not factor(moves, budget, factors, [0] * n, [0] * n):
             return None
-        _substitute.function(factors, values)
-        _substitute.function(factors, sizes)
+        substitute(factors, values)
+        substitute(factors, sizes)
     # By the matrix-tree theorem each value is a ratio of sums of products that take one factor
     # from each row. The rounding in the n rows thus moves it by a relative 2n·rounding at most.
     # The decimals' own error, below 1e-20, is covered by the last term.
@@ -129,8 +129,8 @@ def _decimals(numbers: Floats) -> list[Decimal]:
     return list(map(Decimal, numbers.tolist()))
 
 
-@Kernel
-def _factor(moves: Moves, budget: _Budget, factors: _Factors, ending: Floats, row: Floats) -> bool:
+@helper
+def factor(moves: Moves, budget: Budget, factors: Factors, ending: Floats, row: Floats) -> bool:
     """``ending`` and ``row`` are scratch: each row's share that exits, and the row being built."""
     offsets, targets, chances, exit_probability = moves
     bounds, columns, shares, pivots = factors
@@ -171,8 +171,8 @@ def _factor(moves: Moves, budget: _Budget, factors: _Factors, ending: Floats, ro
     return True
 
 
-@Kernel
-def _substitute(factors: _Factors, values: Floats) -> None:
+@helper
+def substitute(factors: Factors, values: Floats) -> None:
     bounds, columns, shares, pivots = factors
     for s in range(len(values)):
         total = values[s]
@@ -187,7 +187,7 @@ def _substitute(factors: _Factors, values: Floats) -> None:
 
 
 @Kernel
-def _substitute_transposed(factors: _Factors, visits: Floats) -> None:
+def _substitute_transposed(factors: Factors, visits: Floats) -> None:
     bounds, columns, shares, pivots = factors
     for s in range(len(visits)):
         for entry in range(bounds[2 * s + 1], bounds[2 * s + 2]):
@@ -196,3 +196,7 @@ def _substitute_transposed(factors: _Factors, visits: Floats) -> None:
         visits[s] /= pivots[s]
         for entry in range(bounds[2 * s], bounds[2 * s + 1]):
             visits[columns[entry]] += shares[entry] * visits[s]
+
+
+_factor = Kernel(factor)
+_substitute = Kernel(substitute)

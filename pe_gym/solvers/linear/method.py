@@ -33,8 +33,8 @@ def renumbered(method: Method | None, order: Ints) -> Method | None:
 
 
 def pass_cost(chain: Chain) -> float:
-    """The cost of one pass over a chain. Costs count moves read, each of about a nanosecond."""
-    return len(chain.targets) + 2.0 * chain.n_states + 2000
+    """The predicted cost of one pass over a chain. All costs are roughly in nanoseconds."""
+    return 0.4 * len(chain.targets) + 2.5 * chain.n_states + 5000
 
 
 def largest(numbers: Floats) -> float:

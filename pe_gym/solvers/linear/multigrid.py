@@ -8,20 +8,21 @@ import numpy as np
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain
-from pe_gym.solvers.linear.aggregation import coarsened, reversibility, weighted_by_traffic
+from pe_gym.solvers.linear.aggregation import coarsened, weighted_by_traffic
 from pe_gym.solvers.linear.elimination import elimination
-from pe_gym.solvers.linear.krylov import SHADOW, bicgstab
+from pe_gym.solvers.linear.krylov import SHADOW, bicgstab, floored
 from pe_gym.solvers.linear.method import Method
 from pe_gym.solvers.linear.sparse_lu import sparse_lu
-from pe_gym.solvers.linear.triangles import triangles
+from pe_gym.solvers.linear.survey import survey
+from pe_gym.solvers.linear.triangles import Triangle, relax_forward, triangles
 from pe_gym.solvers.tolerance import Tolerance
 
 _COARSEST = 400
 _LEAST_SHRINKING = 0.6
-_PATIENCE = 100
+_PASSES_PER_CYCLE = 5
 
 
-def multigrid(chain: Chain, thinning: bool) -> Method | None:
+def multigrid(chain: Chain, thinning: bool, rival_passes: float) -> Method | None:
     """With ``thinning``, None unless merging states also thins out the moves, as on a map."""
     weighted, weights = weighted_by_traffic(chain)
     top = _level(weighted, thinning)
@@ -30,7 +31,12 @@ def multigrid(chain: Chain, thinning: bool) -> Method | None:
     scale = weights / top.parts.pivots
 
     def solve(rewards: Floats, goal: Tolerance) -> Floats:
-        return bicgstab(top.cycle, rewards * scale, goal, _PATIENCE)
+        return bicgstab(
+            top.cycle,
+            floored(rewards * scale, chain.moving),
+            goal,
+            rival_passes / _PASSES_PER_CYCLE,
+        )
 
     return Method("multigrid", solve, patient=False)
 
@@ -50,7 +56,7 @@ def _level(chain: Chain, thinning: bool) -> "_Level | None":
 
 def _overshoot(chain: Chain) -> float:
     """A correction that is constant on groups falls short of diffusion, but not of drift."""
-    return float(np.interp(reversibility(chain), (0.45, 0.8), (1.0, 1.6)))
+    return float(np.interp(survey(chain).reversibility, (0.45, 0.8), (1.0, 1.6)))
 
 
 class _Level:
@@ -70,12 +76,12 @@ class _Level:
     ) -> tuple[float, float, float]:
         """Relax forward, correct from below, relax backward. Then multiply by A."""
         earlier, later, pivots, _ = self.parts
-        _relax_forward(*earlier, given, step)
+        relax_forward(earlier, given, step)
         self._gathered.fill(0)
-        _restrict(*later, pivots, step, self._group, self._gathered)
+        _restrict(later, pivots, step, self._group, self._gathered)
         self._correct(self._gathered[:-1], self._correction[:-1])
-        _relax_backward(*later, *earlier, self._group, self._correction, step, self._change)
-        return _multiply(*earlier, given, self._change, image, SHADOW) if multiply else (0, 0, 0)
+        _relax_backward(later, earlier, self._group, self._correction, step, self._change)
+        return _multiply(earlier, given, self._change, image, SHADOW) if multiply else (0, 0, 0)
 
     def _correct(self, residual: Floats, correction: Floats) -> None:
         below = self._below
@@ -92,29 +98,11 @@ class _Level:
 
 
 @Kernel
-def _relax_forward(
-    adjacent: Floats, offsets: Ints, targets: Ints, shares: Floats, given: Floats, rough: Floats
-) -> None:
-    latest = 0.0
-    for s in range(len(given)):
-        total = given[s]
-        for entry in range(offsets[s], offsets[s + 1]):
-            total += shares[entry] * rough[targets[entry]]
-        rough[s] = latest = total + adjacent[s] * latest
-
-
-@Kernel
 def _restrict(
-    adjacent: Floats,
-    offsets: Ints,
-    targets: Ints,
-    shares: Floats,
-    pivots: Floats,
-    rough: Floats,
-    group: Ints,
-    gathered: Floats,
+    later: Triangle, pivots: Floats, rough: Floats, group: Ints, gathered: Floats
 ) -> None:
     """After a forward pass, only the moves to later states are left in the residual."""
+    adjacent, offsets, targets, shares = later
     for s in range(len(rough) - 1):
         total = adjacent[s] * rough[s + 1]
         for entry in range(offsets[s], offsets[s + 1]):
@@ -124,20 +112,16 @@ def _restrict(
 
 @Kernel
 def _relax_backward(
-    adjacent: Floats,
-    offsets: Ints,
-    targets: Ints,
-    shares: Floats,
-    previous: Floats,
-    earlier_offsets: Ints,
-    earlier_targets: Ints,
-    earlier_shares: Floats,
+    later: Triangle,
+    earlier: Triangle,
     group: Ints,
     correction: Floats,
     step: Floats,
     change: Floats,
 ) -> None:
     """Adds the correction and relaxes; ``change`` is what relaxing then added."""
+    adjacent, offsets, targets, shares = later
+    previous, earlier_offsets, earlier_targets, earlier_shares = earlier
     latest = 0.0
     for turn in range(len(step)):
         s = np.uint32(len(step) - 1 - turn)
@@ -153,16 +137,10 @@ def _relax_backward(
 
 @Kernel
 def _multiply(
-    adjacent: Floats,
-    offsets: Ints,
-    targets: Ints,
-    shares: Floats,
-    given: Floats,
-    change: Floats,
-    image: Floats,
-    shadow: Floats,
+    earlier: Triangle, given: Floats, change: Floats, image: Floats, shadow: Floats
 ) -> tuple[float, float, float]:
     """``A · step``: after a backward pass, only the changes of earlier states are unmet."""
+    adjacent, offsets, targets, shares = earlier
     along = overlap = length = before = 0.0
     for s in range(len(given)):
         total = given[s] - adjacent[s] * before

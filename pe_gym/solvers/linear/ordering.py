@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import Ints, Mask
-from pe_gym.compiling import Kernel
-from pe_gym.solvers.chain import Chain
+from pe_gym.arrays import Floats, Ints, Mask
+from pe_gym.compiling import Kernel, helper
+from pe_gym.solvers.chain import Chain, Moves
 
 _HUB_DEGREE = 10  # times the mean
+_LEVELS = 16
+_PLACED = 255
+_UNWANTED = np.empty(0)
 
 
 class Links(NamedTuple):
@@ -18,20 +21,51 @@ class Links(NamedTuple):
     targets: Ints
 
 
-def predecessors(chain: Chain) -> Links:
-    back = Links(np.zeros(chain.n_states + 2, np.uint32), np.empty(len(chain.targets), np.uint32))
-    _transpose(Links(chain.offsets, chain.targets), back)
+class _Queues(NamedTuple):
+    """A linked queue of states for each level. It is empty when its head is its tail."""
+
+    states: Ints
+    following: Ints
+    heads: Ints
+    tails: Ints
+
+
+def predecessors(links: Links, chances: Floats = _UNWANTED, moved: Floats = _UNWANTED) -> Links:
+    """The links reversed. ``moved``, if given, gets the ``chances`` in their new order."""
+    back = Links(
+        np.zeros(len(links.offsets) + 1, np.uint32), np.empty(len(links.targets), np.uint32)
+    )
+    _transpose(links, back, chances, moved)
     return Links(back.offsets[:-1], back.targets)
 
 
-def outward_order(chain: Chain, goals: Mask) -> Ints:
+def flow_order(chain: Chain) -> Ints:
+    """Puts each state before those that it mostly moves to, so that a sweep carries values far.
+
+    The order is built from its end. The next state placed is always one with the largest share of
+    its moves leading to an exit or to a state already placed.
+    """
+    n, chances = chain.n_states, np.empty(len(chain.targets))
+    back = predecessors(Links(chain.offsets, chain.targets), chain.chances, chances)
+    room = min(len(chain.targets) + n, _LEVELS * n) + _LEVELS + 1
+    queues = _Queues(
+        np.empty(room, np.uint32),
+        np.empty(room, np.uint32),
+        *np.tile(np.arange(_LEVELS + 1, dtype=np.uint32), (2, 1)),
+    )
+    order, scratch = np.empty(n, np.uint32), (np.empty((n, 2)), np.zeros(n, np.uint8))
+    _follow_flow(chain.moves, back, chances, queues, *scratch, order)
+    return order
+
+
+def outward_order(links: Links, goals: Mask) -> Ints:
     """The ``goals``, then the other states by the fewest moves that lead to one of them."""
-    order, seen = np.empty(chain.n_states, np.uint32), goals.copy()
+    order, seen = np.empty(len(goals), np.uint32), goals.copy()
     count = np.count_nonzero(goals)
     order[:count] = np.flatnonzero(goals)
-    none = Links(np.zeros(chain.n_states + 1, np.uint32), np.empty(0, np.uint32))
+    none = Links(np.zeros(len(goals) + 1, np.uint32), np.empty(0, np.uint32))
     _breadth_first(
-        predecessors(chain), none, np.arange(len(goals), dtype=np.uint32), seen, order, count
+        predecessors(links), none, np.arange(len(goals), dtype=np.uint32), seen, order, count
     )
     return order
 
@@ -41,7 +75,8 @@ def narrow_order(chain: Chain) -> Ints:
 
     Hubs, such as the start to which every crash returns, would link everything, so they come last.
     """
-    n, forth, back = chain.n_states, Links(chain.offsets, chain.targets), predecessors(chain)
+    n, forth = chain.n_states, Links(chain.offsets, chain.targets)
+    back = predecessors(forth)
     hubs = np.diff(forth.offsets + back.offsets) > _HUB_DEGREE * (2 * len(chain.targets) / n + 1)
     order, count = np.empty(n, np.uint32), n - np.count_nonzero(hubs)
     _breadth_first(forth, back, np.arange(n, dtype=np.uint32), hubs.copy(), order, 0)
@@ -52,7 +87,7 @@ def narrow_order(chain: Chain) -> Ints:
 
 
 @Kernel
-def _transpose(links: Links, back: Links) -> None:
+def _transpose(links: Links, back: Links, chances: Floats, back_chances: Floats) -> None:
     offsets, targets = links
     ends, sources = back
     for entry in range(len(targets)):
@@ -63,6 +98,8 @@ def _transpose(links: Links, back: Links) -> None:
         for entry in range(offsets[s], offsets[s + 1]):
             place = ends[targets[entry] + 1]
             sources[place], ends[targets[entry] + 1] = s, place + 1
+            if len(back_chances):
+                back_chances[place] = chances[entry]
 
 
 @Kernel
@@ -89,3 +126,80 @@ def _breadth_first(
             if not seen[other.targets[entry]]:
                 order[count], seen[other.targets[entry]] = other.targets[entry], True
                 count += 1
+
+
+@Kernel
+def _follow_flow(
+    moves: Moves,
+    back: Links,
+    chances: Floats,
+    queues: _Queues,
+    flows: Floats,
+    levels: Ints,
+    order: Ints,
+) -> None:
+    """``flows[s]`` holds the flow from ``s`` that is placed, and the levels in a unit of it."""
+    offsets, sources = back
+    states, following, heads, tails = queues
+    n, size, top, root = len(order), _LEVELS + 1, 0, 0
+    _start_flows(moves, flows)
+    for s in range(n):
+        if flows[s, 0] > 0:
+            levels[s] = level = _level(flows[s, 0] * flows[s, 1])
+            states[size], following[tails[level]], tails[level] = s, size, size
+            size, top = size + 1, max(top, level)
+    while n:
+        while top and heads[top] == tails[top]:
+            top -= 1
+        if top:
+            heads[top] = following[heads[top]]
+            s = states[heads[top]] + 0
+        else:
+            while levels[root] == _PLACED:
+                root += 1
+            s = _attractor(moves, flows, root)
+        if levels[s] == _PLACED:
+            continue
+        n -= 1
+        levels[s], order[n] = _PLACED, s
+        for entry in range(offsets[s], offsets[s + 1]):
+            source = sources[entry]
+            if levels[source] != _PLACED:
+                flows[source, 0] += chances[entry]
+                level = _level(flows[source, 0] * flows[source, 1])
+                if level > levels[source]:
+                    levels[source] = level
+                    states[size], following[tails[level]], tails[level] = source, size, size
+                    size, top = size + 1, max(top, level)
+
+
+@helper
+def _start_flows(moves: Moves, flows: Floats) -> None:
+    """The exit probability that all states share, as from a discount, leads nowhere."""
+    offsets, _, chances, exit_probability = moves
+    shared = 1.0
+    for s in range(len(exit_probability)):
+        shared = min(shared, exit_probability[s])
+    for s in range(len(exit_probability)):
+        leaving = flows[s, 0] = max(0.0, exit_probability[s] - shared * 1.000001)
+        for entry in range(offsets[s], offsets[s + 1]):
+            leaving += chances[entry]
+        flows[s, 1] = _LEVELS / max(leaving, 1e-300)
+
+
+@helper
+def _level(share: float) -> int:
+    return 1 + int(min(share, _LEVELS - 1.0))
+
+
+@helper
+def _attractor(moves: Moves, flows: Floats, s: int) -> int:
+    """Follows the likeliest moves until they repeat, marking the way with a trace of flow."""
+    offsets, targets, chances, _ = moves
+    while not flows[s, 0] and offsets[s] < offsets[s + 1]:
+        flows[s, 0], likeliest = 1e-300, offsets[s]
+        for entry in range(offsets[s], offsets[s + 1]):
+            if chances[entry] > chances[likeliest]:
+                likeliest = entry
+        s = targets[likeliest]
+    return s

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pe_gym.arrays import Floats
-from pe_gym.compiling import Kernel
+from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.certificate import ROUND_UP, UNDERFLOW
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.graph.chains import cannot_reach
@@ -22,8 +22,8 @@ def within_range(chain: Chain, values: Floats, bounds: Floats) -> Floats:
     return kept
 
 
-@Kernel
-def _clip(
+@helper
+def clip(
     rewards: Floats,
     magnitudes: Floats,
     exit_probability: Floats,
@@ -54,3 +54,6 @@ def _clip(
             bounds[s] = max(bounds[s], min(doubt, (bounds[s] + abs(value - values[s])) * ROUND_UP))
         unsigned += 0 < abs(value) <= bounds[s]
     return unsigned > 0 and lowest < 0 < highest
+
+
+_clip = Kernel(clip)

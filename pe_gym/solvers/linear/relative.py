@@ -21,9 +21,10 @@ from pe_gym.solvers.linear.direct import (
     cheapest_factorisation,
 )
 from pe_gym.solvers.linear.method import Method, largest, pass_cost, renumbered
-from pe_gym.solvers.linear.ordering import narrow_order, outward_order
+from pe_gym.solvers.linear.ordering import Links, narrow_order, outward_order
 from pe_gym.solvers.linear.ranges import within_range
 from pe_gym.solvers.linear.sequence import Methods, MethodSequence
+from pe_gym.solvers.linear.small import solve_small
 from pe_gym.solvers.linear.solving import ChainValues, solve_chain
 from pe_gym.solvers.tolerance import Tolerance
 
@@ -40,6 +41,10 @@ def solve_relative(
     methods: Methods = automatic_methods,
 ) -> ChainValues:
     """As ``solve_chain``, but where rewards share a sign, each bound aims at its own value."""
+    if (small := solve_small(chain, tolerance)) and (
+        small[1] <= tolerance.allowed(np.abs(small[0]))
+    ).all():
+        return ChainValues(*small, "direct", True)
     if sign := _common_sign(chain):
         unit = sign * _HEADROOM
         scaled = chain._replace(
@@ -143,7 +148,7 @@ class _PositiveSolver:
 
     @cached_property
     def _outward(self) -> tuple[Ints, Moves]:
-        order = outward_order(self._chain, self._chain.rewards > 0)
+        order = outward_order(Links(*self._chain[:2]), self._chain.rewards > 0)
         return order, self._chain.restricted_to(order).moves
 
     @cached_property

@@ -16,6 +16,7 @@ from pe_gym.solvers.linear.elimination import eliminate_in_decimals
 from pe_gym.solvers.linear.method import largest
 from pe_gym.solvers.linear.ranges import within_range
 from pe_gym.solvers.linear.sequence import Methods, MethodSequence
+from pe_gym.solvers.linear.small import solve_small
 from pe_gym.solvers.tolerance import Tolerance, own_sizes
 
 _SHORT_TIME = 2e4  # below this, 1/(1-γ) is as good as solving for the time to the end
@@ -49,6 +50,8 @@ def solve_chain(
     value or reward form a chain of their own, which is solved again at its own scale, and so on.
     ``decimals`` allows a slow last resort where episodes are too long for floating point.
     """
+    if small := solve_small(chain, tolerance):
+        return ChainValues(*small, "direct", True)
     solve = partial(_solve_at_largest_scale, methods=methods, decimals=decimals)
     whole = part = solve(chain, tolerance, initial, _MARGIN)
     states, proven = None, whole.proven
@@ -59,15 +62,15 @@ def solve_chain(
         allowed = tolerance.allowed(sizes)
         if (part.bounds <= allowed).all():
             break
-        small = cannot_reach(chain, allowed >= part.error_bound)
-        if (part.bounds[small] <= allowed[small]).all():
+        rest = cannot_reach(chain, allowed >= part.error_bound)
+        if (part.bounds[rest] <= allowed[rest]).all():
             break
-        states = small if states is None else states[small]
-        if not chain.magnitudes[small].any():
+        states = rest if states is None else states[rest]
+        if not chain.magnitudes[rest].any():
             whole.values[states] = whole.bounds[states] = 0
             break
-        chain = chain.restricted_to(small)
-        part = solve(chain, tolerance, part.values[small], _LATER_MARGIN)
+        chain = chain.restricted_to(rest)
+        part = solve(chain, tolerance, part.values[rest], _LATER_MARGIN)
         whole.values[states], whole.bounds[states] = part.values, part.bounds
         proven &= part.proven
     return whole._replace(proven=proven)
@@ -167,6 +170,6 @@ def _least_one_signed_reward(chain: Chain) -> float:
     lowest, highest = float(chain.rewards.min()), float(chain.rewards.max())
     if lowest < 0 < highest:
         return 0.0
-    counted = (chain.offsets[:-1] < chain.offsets[1:]) | (chain.magnitudes > 0)
+    counted = chain.moving | (chain.magnitudes > 0)
     least = float(np.abs(chain.rewards).min(where=counted, initial=math.inf))
     return least if least > 1e-3 * max(-lowest, highest) else 0.0

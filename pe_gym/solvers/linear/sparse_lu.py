@@ -11,12 +11,7 @@ from pe_gym.solvers.linear.aggregation import coarsened
 from pe_gym.solvers.linear.method import Method
 from pe_gym.solvers.linear.ordering import Links
 
-# An M-matrix needs no pivoting, which leaves the ordering free to limit fill.
-_OPTIONS = {
-    "permc_spec": "MMD_AT_PLUS_A",
-    "diag_pivot_thresh": 0,
-    "options": {"SymmetricMode": True},
-}
+_MOST_LINKS = 20
 _MOST_COUNTED = 300_000_000
 
 
@@ -27,7 +22,7 @@ class Fill(NamedTuple):
     multiplications: float
 
     def cost(self, chain: Chain) -> float:
-        return 700 * chain.n_states + 60 * len(chain.targets) + self.multiplications / 3
+        return 1500 * chain.n_states + 60 * len(chain.targets) + self.multiplications / 3
 
 
 def off_diagonal(chain: Chain) -> Any:
@@ -44,7 +39,7 @@ def sparse_lu(chain: Chain) -> Method | None:
     from scipy.sparse.linalg import splu
 
     try:
-        factors = splu(_matrix(chain), **_OPTIONS)
+        factors = splu(matrix := _matrix(chain), **_options(matrix))
     except (RuntimeError, MemoryError):  # singular in floating point, or filled in
         return None
     return Method("direct", lambda rewards, _: factors.solve(rewards))
@@ -79,7 +74,7 @@ def counted_fill(chain: Chain) -> Fill | None:
     if len(coarse.targets) > max(0.6 * len(chain.targets), 3 * coarse.n_states):
         return None
     matrix = _matrix(pattern._replace(exit_probability=np.ones(chain.n_states)))
-    order = np.argsort(spilu(matrix, drop_tol=1e9, fill_factor=1, **_OPTIONS).perm_c)
+    order = np.argsort(spilu(matrix, drop_tol=1e9, fill_factor=1, **_options(matrix)).perm_c)
     links = (matrix + matrix.T).tocsr()[order][:, order]
     counts, parents, marks = np.zeros((3, chain.n_states), np.int32)
     _count_columns(Links(links.indptr, links.indices), parents, marks, counts)
@@ -91,6 +86,20 @@ def _matrix(chain: Chain) -> Any:
 
     moves = off_diagonal(chain)
     return (sparse.diags_array(chain.exit_probability + moves.sum(axis=1)) - moves).tocsc()
+
+
+def _options(matrix: Any) -> dict[str, Any]:
+    """An M-matrix needs no pivoting, which leaves the ordering free to limit fill.
+
+    Minimum degree fills least, but can take minutes to order states that have many links.
+    """
+    if max(np.diff(matrix.indptr).max(), np.bincount(matrix.indices).max()) > _MOST_LINKS:
+        return {"permc_spec": "COLAMD", "diag_pivot_thresh": 0}
+    return {
+        "permc_spec": "MMD_AT_PLUS_A",
+        "diag_pivot_thresh": 0,
+        "options": {"SymmetricMode": True},
+    }
 
 
 @Kernel

@@ -1,11 +1,12 @@
 """A chain split into moves to earlier and to later states, for methods that relax it in order."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
+from pe_gym.solvers.chain import Moves
 
 _SAMPLE = 256
 _WIDEST_PADDING = 4
@@ -29,27 +30,29 @@ class Triangles(NamedTuple):
     diagonal: Floats
 
 
-def triangles(moves: tuple[Ints, Ints, Floats, Floats], compensation: float) -> Triangles:
+def triangles(moves: Moves, compensation: float) -> Triangles:
     """With ``compensation`` 0 the pivots are Gauss-Seidel's; with 1, those of modified ILU."""
-    n = len(moves[3])
-    widths = _usual_widths(*moves[:2])
+    n = len(moves.exit_probability)
+    widths = _usual_widths(moves.offsets, moves.targets)
     earlier, later = (
         Triangle(np.empty(n), np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room))
-        for room in (len(moves[1]) + width * n + 1 for width in widths)
+        for room in (len(moves.targets) + width * n + 1 for width in widths)
     )
-    pivots, diagonal, onward = np.empty(n), np.empty(n), np.zeros(n)
-    arguments: list[Any] = [
-        *moves,
-        compensation,
-        *widths,
-        *earlier,
-        *later,
-        pivots,
-        diagonal,
-        onward,
-    ]
-    _split(*arguments)
-    return Triangles(earlier, later, pivots, diagonal)
+    parts = Triangles(earlier, later, np.empty(n), np.empty(n))
+    _split(moves, compensation, widths, parts, np.zeros(n))
+    return parts
+
+
+@Kernel
+def relax_forward(earlier: Triangle, given: Floats, result: Floats) -> None:
+    """Solves ``(I - earlier) result = given``."""
+    adjacent, offsets, targets, shares = earlier
+    latest = 0.0
+    for s in range(len(given)):
+        total = given[s]
+        for entry in range(offsets[s], offsets[s + 1]):
+            total += shares[entry] * result[targets[entry]]
+        result[s] = latest = total + adjacent[s] * latest
 
 
 def _usual_widths(offsets: Ints, targets: Ints) -> tuple[int, int]:
@@ -74,29 +77,18 @@ def _count_widths(offsets: Ints, targets: Ints, counts: Ints) -> None:
 
 @Kernel
 def _split(
-    offsets: Ints,
-    targets: Ints,
-    chances: Floats,
-    leak: Floats,
-    compensation: float,
-    earlier_width: int,
-    later_width: int,
-    previous: Floats,
-    earlier_offsets: Ints,
-    earlier_targets: Ints,
-    earlier_shares: Floats,
-    following: Floats,
-    later_offsets: Ints,
-    later_targets: Ints,
-    later_shares: Floats,
-    pivots: Floats,
-    diagonal: Floats,
-    onward: Floats,
+    moves: Moves, compensation: float, widths: tuple[int, int], parts: Triangles, onward: Floats
 ) -> None:
-    n, n_earlier, n_later, last_onward = len(leak), 0, 0, 0.0
+    """``onward`` is scratch: the share of each row that goes to later states."""
+    offsets, targets, chances, exit_probability = moves
+    earlier_width, later_width = widths
+    previous, earlier_offsets, earlier_targets, earlier_shares = parts.earlier
+    following, later_offsets, later_targets, later_shares = parts.later
+    pivots, diagonal = parts.pivots, parts.diagonal
+    n, n_earlier, n_later, last_onward = len(exit_probability), 0, 0, 0.0
     for s in range(n):
         first_earlier, first_later = n_earlier, n_later
-        leaving = leak[s]
+        leaving = exit_probability[s]
         back = forth = ahead = returning = 0.0
         for entry in range(offsets[s], offsets[s + 1]):
             # Both sides are written and one kept: a branch here would be mispredicted.

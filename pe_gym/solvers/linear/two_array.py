@@ -3,46 +3,46 @@
 There the only slow error is the same in every state, and one shift a sweep removes it.
 """
 
+import math
+
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, Mask
+from pe_gym.arrays import Floats, Mask
 from pe_gym.compiling import Kernel
-from pe_gym.solvers.chain import Chain
+from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.linear.method import Method
-from pe_gym.solvers.mdp import scatters
 from pe_gym.solvers.tolerance import Tolerance
 
-_SLOWEST_RATE = 0.88
-_BURST = 3
-_SHORT_ROW = 12
+_SLOWEST_RATE = 0.8  # beyond this, BiCGSTAB repays its set-up
+_FEW_PASSES = 40
+_BURST = 3  # shifting and checking cost as much as a sweep, and so are done less often
 
 
-def shifted_sweeps(chain: Chain) -> Method | None:
-    if not scatters(chain.offsets, chain.targets):
-        return None
-    n = chain.n_states
-    moves = *chain.moves[:3], chain.stay
-    moving = chain.offsets[:-1] < chain.offsets[1:]
+def shifted_sweeps(chain: Chain, rival_passes: float) -> Method:
+    n, moves = chain.n_states, chain.moves
+    moving = chain.moving
     slope = chain.exit_probability  # what a shift of 1 takes from the residual
     if not moving.all():
         carried = np.empty(n)
-        _step.spread(n, *moves, moving.astype(float), carried, np.zeros(n))
+        _sweep.spread(n, moves, chain.stay, moving.astype(float), carried, np.zeros(n))
         slope = moving - carried
     total_slope = float(slope.sum())
-    # Short rows converge slowly enough that shifting and checking can wait.
-    burst = _BURST if len(chain.targets) < _SHORT_ROW * n else 1
 
     def solve(rewards: Floats, goal: Tolerance) -> Floats:
         values, residual, spare = np.zeros(n), rewards.copy(), np.empty(n)
-        total, misses = float(residual.sum()), []
+        total, history = float(residual.sum()), []
         while total_slope:
-            miss, size = _shift(total / total_slope, moving, slope, residual, values)
-            misses.append(miss)
-            stalled = len(misses) > 3 and not miss < misses[-4] * _SLOWEST_RATE ** (3 * burst)
-            if stalled or not miss > goal.allowed(size):
+            left, size = _shift(total / total_slope, moving, slope, residual, values)
+            if not left > goal.allowed(size):
                 break
-            for _ in range(burst):
-                total = sum(_step.spread(n, *moves, residual, spare, values))
+            history.append(left)
+            if len(history) > 2:
+                rate = (left / history[-2]) ** (1 / _BURST)
+                most = rival_passes if rate < _SLOWEST_RATE else min(rival_passes, _FEW_PASSES)
+                if not (rate < 1 and math.log(left / goal.allowed(size)) < -most * math.log(rate)):
+                    break
+            for _ in range(_BURST):
+                total = sum(_sweep.spread(n, moves, chain.stay, residual, spare, values))
                 residual, spare = spare, residual
         values += residual
         return values
@@ -51,17 +51,17 @@ def shifted_sweeps(chain: Chain) -> Method | None:
 
 
 @Kernel
-def _step(
+def _sweep(
     first: int,
     last: int,
-    offsets: Ints,
-    targets: Ints,
-    chances: Floats,
+    moves: Moves,
     stay: Floats,
     residual: Floats,
     remaining: Floats,
     values: Floats,
 ) -> float:
+    """Adds the residual to the values, and gives the total of what then remains."""
+    offsets, targets, chances, _ = moves
     total = 0.0
     for s in range(first, last):
         carried = stay[s] * residual[s]
@@ -77,9 +77,10 @@ def _step(
 def _shift(
     shift: float, moving: Mask, slope: Floats, residual: Floats, values: Floats
 ) -> tuple[float, float]:
-    miss = size = 0.0
+    largest_residual = largest_value = 0.0
     for s in range(len(values)):
         residual[s] -= shift * slope[s]
         values[s] += shift * moving[s]
-        miss, size = max(miss, abs(residual[s])), max(size, abs(values[s]))
-    return miss, size
+        largest_residual = max(largest_residual, abs(residual[s]))
+        largest_value = max(largest_value, abs(values[s]))
+    return largest_residual, largest_value
