@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pe_gym.adapters import sepsis
 from pe_gym.adapters.details import Kept, declared, described
 from pe_gym.adapters.making import as_gymnasium, is_env, make_env
 from pe_gym.adapters.old_gym import original_layers
@@ -31,14 +32,16 @@ def as_model(source: Any) -> Model:
     return Model(source)
 
 
-def from_env(env_or_id: Any, **make_kwargs: Any) -> Model:
+def from_env(env_or_id: Any, *, reset_seed: int | None = None, **make_kwargs: Any) -> Model:
     """The exact model of an env as wrapped. With an id, ``make_kwargs`` go to ``gym.make``.
 
     A table is read where ``step()`` is known to follow it. Any other env goes to ``discover``.
+    With ``reset_seed``, episodes start as that seed's ``reset`` does, and steps stay random.
     """
+    again = partial(from_env, reset_seed=reset_seed)
     if isinstance(env_or_id, str):
         with closing(make_env(env_or_id, **make_kwargs)) as env:
-            return from_env(env)
+            return again(env)
     if make_kwargs:
         raise ModelError(
             f"{min(make_kwargs)}= goes to gym.make, and this env is already made; pass its id "
@@ -46,11 +49,13 @@ def from_env(env_or_id: Any, **make_kwargs: Any) -> Model:
         )
     env = as_gymnasium(env_or_id)
     if isinstance(env, gym.vector.VectorEnv):
-        return _from_vector(env, from_env)
-    model = known_model(env)
-    if model is not None:
+        return _from_vector(env, again)
+    if reset_seed is None and (model := known_model(env)) is not None:
         return model
-    return _from_unfamiliar(env) if change_nothing(layers_of(env)[:-1]) else discover(env)
+    table = claimed_table(env) if change_nothing(layers_of(env)[:-1]) else None
+    if table is None:
+        return discover(env, reset_seed=reset_seed)
+    return _checked_against_step(table, env, _checked_seed(reset_seed))
 
 
 def known_model(env: Any) -> Model | None:
@@ -60,13 +65,17 @@ def known_model(env: Any) -> Model | None:
         with suppress(ModelError):
             return _from_vector(env, _required_known_model)
         return None
-    # A method that gives masks can be asked only in states that the env is really in.
-    layers = original_layers(env)
-    if callable(declared(layers, "action_masks")) or not change_nothing(layers[:-1]):
+    *wrappers, inner = layers = original_layers(env)
+    if callable(declared(layers, "action_masks")):
+        return None  # it can be asked only in a state that the env is really in
+    flatteners = list(filter(sepsis.numbers_actions, wrappers))
+    if not change_nothing([layer for layer in wrappers if layer not in flatteners]):
         return None
-    model = trusted_model(layers[-1])
+    model = trusted_model(inner)
     if model is None:
         return None
+    if flatteners:
+        model = model.replace(action_space=flatteners[0].action_space)
     actions = getattr(env, "action_space", None)
     if actions is not None and Numbering.of_actions(actions).keys != model.actions:
         return None  # a wrapper or subclass offers others
@@ -78,46 +87,56 @@ def discover(
     env: Any,
     *,
     state: str | Sequence[str] | None = None,
+    reset_seed: int | None = None,
     reset_options: dict[str, Any] | None = None,
+    get_state: Callable[..., Any] | None = None,
+    set_state: Callable[..., Any] | None = None,
     max_states: int = DEFAULT_MAX_STATES,
 ) -> Model:
     """The exact model of an env, read from ``reset()`` and ``step()`` alone.
 
     Every outcome of every random draw is replayed from a saved state, and the env is left as it
-    was. ``state`` names the attributes that matter, where they cannot be worked out.
-    ``reset_options`` go to each ``reset``. An env with no exact model is a ``ModelError``.
+    was. Where the state cannot be worked out, ``state`` names the attributes that matter, or
+    ``get_state`` and ``set_state`` save and restore it. ``reset_seed`` and ``reset_options`` go to
+    each ``reset``. An env with no exact model is a ``ModelError``.
     """
-    again = partial(discover, state=state, reset_options=reset_options, max_states=max_states)
-    if isinstance(env, str):
-        with closing(make_env(env)) as made:
-            return again(made)
-    env = as_gymnasium(env)
-    if isinstance(env, gym.vector.VectorEnv):
-        return _from_vector(env, again)
     from pe_gym.adapters.discovery.reading import read_model
 
-    named = [state] if isinstance(state, str) else state
-    if named is not None and not (
-        isinstance(named, list | tuple | set) and all(isinstance(name, str) for name in named)
-    ):
-        raise ModelError(f"state is {reprlib.repr(state)}; it must be a list of attribute names")
-    return read_model(
-        env,
-        named=None if named is None else list(named),
+    read = partial(
+        read_model,
+        named=_checked_names(state),
+        reset_seed=_checked_seed(reset_seed),
         reset_options=reset_options,
+        get_state=get_state,
+        set_state=set_state,
         max_states=checked_count("max_states", max_states, most=MAX_STATES),
     )
+    if isinstance(env, str):
+        with closing(make_env(env)) as made:
+            return read(made)
+    env = as_gymnasium(env)
+    return _from_vector(env, read) if isinstance(env, gym.vector.VectorEnv) else read(env)
 
 
-def _from_unfamiliar(env: Env) -> Model:
+def _checked_names(state: Any) -> list[str] | None:
+    if state is None:
+        return None
+    names = [state] if isinstance(state, str) else state
+    if not (isinstance(names, list | tuple | set) and all(isinstance(x, str) for x in names)):
+        raise ModelError(f"state is {reprlib.repr(state)}; it must be a list of attribute names")
+    return list(names)
+
+
+def _checked_seed(seed: Any) -> int | None:
+    return None if seed is None else checked_count("reset_seed", seed, least=0, most=2**128)
+
+
+def _checked_against_step(table: Model, env: Env, reset_seed: int | None) -> Model:
     """``step()`` decides. A table that agrees with it adds the states that no episode reaches."""
     from pe_gym.adapters.discovery.reading import read_model
 
-    table = claimed_table(env)
-    if table is None:
-        return discover(env)
-
     most = DEFAULT_MAX_STATES + 2 * table.n_states
+    read = partial(read_model, env, max_states=most, reset_seed=reset_seed)
 
     def offered(observation: Any) -> list[int]:
         known = observation in range(table.n_states) and not table.terminal[observation]
@@ -125,7 +144,7 @@ def _from_unfamiliar(env: Env) -> Model:
         return np.flatnonzero(mask).tolist()
 
     try:
-        found = read_model(env, max_states=most, offered=offered)
+        found = read(offered=offered)
     except ModelError as error:
         raise ModelError(
             f"{error}. To take its table on trust, pass Model(env.unwrapped.P, start=...)"
@@ -133,7 +152,7 @@ def _from_unfamiliar(env: Env) -> Model:
     if not agrees(table, found):
         if not table.available.all():  # then its word on the actions is no better
             with suppress(ModelError):
-                found = read_model(env, max_states=most)
+                found = read()
         note = "the env's P is not what its step() does, so this model follows step()"
         return found.replace(notes=(*found.notes, note))
     model = table.replace(
@@ -141,6 +160,7 @@ def _from_unfamiliar(env: Env) -> Model:
         time_limit=found.time_limit,
         observation_space=found.observation_space,
         action_masks=found.action_masks,
+        notes=found.notes,
     )
     return with_endings(described(model, env, Kept()))
 

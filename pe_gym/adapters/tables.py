@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from pe_gym.adapters import blackjack, toy_text
+from pe_gym.adapters import blackjack, sepsis, toy_text
 from pe_gym.adapters.details import declared, name_of
 from pe_gym.adapters.old_gym import converted_space
 from pe_gym.adapters.wrappers import Env, author_of, layers_of
@@ -21,6 +21,8 @@ def trusted_model(env: Any) -> Model | None:
         return _toy_text_model(env)
     if blackjack.is_standard(env):
         return blackjack.blackjack_model(env)
+    if sepsis.is_standard(env):
+        return sepsis.sepsis_model(env)
     if isinstance(getattr(env, "model", None), Model) and _follows_its_model(env):
         own: Model = env.model
         masks_are_offers = author_of(env, "action_mask") == author_of(env, "step")
@@ -48,7 +50,7 @@ def agrees(table: Model, found: Model) -> bool:
     """Whether the table is what ``step()`` does, in every state that an episode can act in."""
     if not found.interface.states_are_observations or found.observation_space is None:
         return False
-    if found.notes or found.clock is not None or found.reward_variances is not None:
+    if found.clock is not None or found.reward_variances is not None:
         return False
     for state in np.flatnonzero(found.reachable()).tolist():
         for action in range(table.n_actions):

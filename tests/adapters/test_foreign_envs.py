@@ -61,3 +61,13 @@ def test_minigrid():
     # Two steps, a turn and two steps; the reward falls with the time taken.
     assert pe.solve(model, gamma=1).start_value == pytest.approx(1 - 0.9 * 5 / 8)
     assert pe.compare(env, "uniform", gamma=1, episodes=300, seed=0, model=model).agrees
+
+
+def test_icu_sepsis():
+    pytest.importorskip("icu_sepsis")
+    env = gym.make("Sepsis/ICU-Sepsis-v2")
+    model = pe.from_env(env)
+    assert pe.solve(model, gamma=1).start_value == pytest.approx(0.875142, abs=1e-6)
+    state, _ = env.reset(seed=0)
+    assert env.step(7)[0] in [to for _, to, _, _ in model.outcomes_of(state, 7)]
+    assert pe.from_env(env.unwrapped).actions[7] == env.get_wrapper_attr("action")(7)

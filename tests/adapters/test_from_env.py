@@ -196,7 +196,7 @@ def test_an_unfamiliar_table_is_used_only_if_step_follows_it():
     assert "follows step()" in lying.notes[0]
     assert lying.available.all()
     with pytest.raises(pe.ModelError, match="on trust"):
-        pe.from_env(Walk(lambda env: env.np_random.normal(), P=table))
+        pe.from_env(Walk(lambda env: env.np_random.standard_cauchy(), P=table))
 
 
 def test_a_one_way_table_far_longer_than_its_time_limit_is_read_whole():
@@ -216,6 +216,17 @@ def test_a_one_way_table_far_longer_than_its_time_limit_is_read_whole():
 
     result = pe.evaluate(wrappers.TimeLimit(Road(), 10), "uniform", gamma=1)
     assert (result.start_value, result.time_limited_value, result.model.notes) == (-6000, -10, ())
+
+
+def test_a_reset_seed_fixes_the_start_and_leaves_the_steps_random():
+    env = lake(desc=["SFS", "SFG"])
+    whole = pe.from_env(env)
+    for seed in range(3):
+        model = pe.from_env(env, reset_seed=seed)
+        assert model.start[env.reset(seed=seed)[0]] == 1
+        assert model.P == whole.P
+    with pytest.raises(ValueError, match="reset_seed is -1"):
+        pe.from_env(env, reset_seed=-1)
 
 
 def test_fickle_taxi():

@@ -1,3 +1,0 @@
-from pe_gym.adapters.discovery.draws.continuous import Continuous
-
-Uniform = Continuous
