@@ -1,4 +1,4 @@
-from .plots.curves import plot_convergence as plot_convergence
+from .plots.convergence import plot_convergence as plot_convergence
 from .plots.curves import plot_learning_curves as plot_learning_curves
 from .plots.curves import plot_returns as plot_returns
 from .plots.learning import plot_learning as plot_learning

@@ -13,7 +13,7 @@ from pe_gym.model import Layout, Model
 from pe_gym.rendering.raster.artwork import artwork_for
 from pe_gym.rendering.raster.canvas import FAINT, Colour, blank, lettering, surface_of, write
 from pe_gym.rendering.raster.tiles import ENDING, FLAT_COLOURS, GROUND
-from pe_gym.rendering.readings import acting, seen_in
+from pe_gym.rendering.readings import acting
 
 MAX_PANELS = 64
 _LARGEST_CELL = 160
@@ -106,8 +106,8 @@ class Board:
     @cached_property
     def backdrop(self) -> Surface:
         surface = blank(self.size)
-        model = self.model
-        ends = seen_in(model, model.terminal) & ~seen_in(model, ~model.terminal)
+        interface = self.model.interface
+        ends = (interface.total(interface.terminal) > 0) & interface.everywhere(interface.terminal)
         letters = np.where(np.isin(self.tiles, list(" .")) & ends[self.cells], ENDING, self.tiles)
         # A cell that will hold a number needs a quiet tile; its letter goes on a badge.
         letters[self.valued] = "F"

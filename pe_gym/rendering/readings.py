@@ -11,10 +11,10 @@ from pe_gym.arrays import Floats, Mask
 from pe_gym.exact.forecast.forecasting import Forecast
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.solution import Solution
-from pe_gym.exact.summary import rounded_up
 from pe_gym.learning import Learning, Study
 from pe_gym.model import Model
 from pe_gym.rendering.digits import brief, heading
+from pe_gym.results import rounded_up
 from pe_gym.sampling import Estimate
 
 
@@ -34,31 +34,11 @@ class Readings:
 
 def acting(model: Model) -> Mask:
     """The observations at which an episode can act. Only these carry a value and arrows."""
-    states = ~model.terminal if model.start is None else ~model.terminal & model.reachable()
-    return seen_in(model, states)
-
-
-def seen_in(model: Model, states: Mask) -> Mask:
-    observations = np.zeros(len(model.distinct_observations), bool)
-    observations[model.observation_index[states]] = True
-    return observations
-
-
-def per_observation(model: Model, by_state: Floats) -> Floats:
-    """The plain mean over the acting states behind each observation."""
-    if model.states_are_observations:
-        return by_state
-    index, count = model.observation_index, len(model.distinct_observations)
-    counted = ~model.terminal
-    totals = np.zeros((count, *by_state.shape[1:]))
-    share = 1 / np.bincount(index[counted], minlength=count)[index[counted]]
-    with np.errstate(invalid="ignore"):
-        np.add.at(totals, index[counted], (by_state[counted].T * share).T)
-    return totals
+    return model.interface.anywhere(model.interface.reached)
 
 
 def offered_actions(model: Model) -> Mask:
-    return per_observation(model, model.available.astype(np.float64)) > 0
+    return model.interface.anywhere(model.available)
 
 
 def readings_of(model: Model, shown: Any, *, with_q: bool = True) -> Readings:
@@ -95,7 +75,7 @@ def _of_evaluation(model: Model, result: Evaluation, with_q: bool) -> Readings:
     arrows, facts = result.observation_probabilities, [heading(None, result.gamma)]
     if isinstance(result, Solution):
         # An action counts as tied only if it is optimal in every state behind the observation.
-        tied = per_observation(model, _worth_showing(result).astype(np.float64)) > 1 - 1e-9
+        tied = model.interface.everywhere(_worth_showing(result)) & offered_actions(model)
         arrows = (tied | (arrows > 0)).astype(np.float64)
         facts.insert(0, "optimal values")
     if result.horizon is not None:
@@ -155,7 +135,7 @@ def _above_noise(value: float, noise: float) -> str:
 def _listed(model: Model, table: Mapping[Any, Any]) -> Floats:
     rows = _as_floats(list(table.values()))
     listed = np.full((len(model.distinct_observations), *rows.shape[1:]), np.nan)
-    listed[[model.position_of(observation) for observation in table]] = rows
+    listed[[model.interface.position_of(observation) for observation in table]] = rows
     return listed
 
 
@@ -174,7 +154,7 @@ def _of_numbers(model: Model, given: Any) -> Readings:
         )
     caption = ""
     if rows != count:
-        numbers = per_observation(model, numbers)
+        numbers = model.interface.mean(numbers)
         caption = "states that look alike are averaged equally" * model.has_hidden_state
     if numbers.ndim == 1:
         return Readings(numbers, caption=caption)

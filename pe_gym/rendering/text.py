@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from textwrap import indent
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from pe_gym.arrays import Floats, Mask
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
 from pe_gym.rendering.digits import Digits, either
-from pe_gym.results import number
+from pe_gym.results import Table, as_text, number
 
 if TYPE_CHECKING:
     from pe_gym.exact.result import Evaluation
@@ -27,7 +28,7 @@ def result_text(result: "Evaluation", *, with_policy: bool) -> str:
     parts = ["values", values_map(model, result.observation_values, result.error_bound)]
     if with_policy:
         chances = result.observation_probabilities
-        title = "policy" if result.timed_actions is None else "policy at the first step"
+        title = "policy at the first step" if result.process.policy.timed else "policy"
         parts += ["", title, _as_map(model, lambda i: _choice(model, chances[i], arrows=True))]
     return "\n".join(parts)
 
@@ -106,7 +107,7 @@ def _choice(model: Model, chances: Floats, *, arrows: bool) -> str:
     signs = [ARROWS.get(moves[a] or (0, 0)) if moves else None for a in taken]
     if all(signs):
         return "".join(filter(None, signs))
-    return either(list(map(model.action_name, taken)))
+    return either(list(map(model.interface.action_name, taken)))
 
 
 def _mark(tile: str) -> str:
@@ -119,5 +120,4 @@ def _number(value: float, digits: Digits) -> str:
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.rjust, row, widths)) for row in rows)
+    return indent(as_text(Table(rows, right_aligned=True)), "  ")

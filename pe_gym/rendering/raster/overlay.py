@@ -110,7 +110,7 @@ def _key(board: Board, readings: Readings, q: bool) -> str:
         taken = readings.arrows[board.cells[board.valued]] > 0
         moving = np.array([move is not None for move in board.moves])
         beside_arrows = taken[taken[:, moving].any(axis=1)].any(axis=0) & ~moving
-        names = map(board.model.action_name, np.flatnonzero(beside_arrows).tolist())
+        names = map(board.model.interface.action_name, np.flatnonzero(beside_arrows).tolist())
         keys += [f"{name[:1]}: {name}" for name in names]
     return " · ".join(keys)
 
