@@ -13,6 +13,9 @@ from .exact.sweeping import sweeps as sweeps
 from .files import load_model as load_model
 from .files import load_policy as load_policy
 from .files import save_model as save_model
+from .learning import Decay as Decay
+from .learning import Tracker as Tracker
+from .learning import learn as learn
 from .model import Layout as Layout
 from .model import Model as Model
 from .policy import Policy as Policy
@@ -21,6 +24,7 @@ from .policy import as_policy as as_policy
 from .policy import greedy as greedy
 from .rendering import animate as animate
 from .rendering import plot_convergence as plot_convergence
+from .rendering import plot_learning as plot_learning
 from .rendering import plot_learning_curves as plot_learning_curves
 from .rendering import plot_returns as plot_returns
 from .rendering import render as render

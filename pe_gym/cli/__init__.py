@@ -19,8 +19,10 @@ VERBS = [
     "rollout",
     "compare",
     "estimate",
+    "learn",
     "view",
     "check",
+    "grade",
     "export",
     "envs",
 ]

@@ -15,7 +15,7 @@ from pe_gym.errors import ModelError, PolicyError
 from pe_gym.files.maps import load_map
 from pe_gym.files.models.loading import format_of, load_model
 from pe_gym.files.python_files import defined_in, python_target, source_in
-from pe_gym.model import Model
+from pe_gym.model import Interface, Model
 from pe_gym.policy import greedy
 from pe_gym.sheets import literal
 
@@ -68,9 +68,12 @@ def _opened(source: str, arguments: dict[str, Any]) -> gym.Env[Any, Any] | Model
     return model.replace(**details)
 
 
-def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float = 0.0) -> Any:
+def open_policy(
+    policy: str, model: Model | Interface, q_table: bool = False, epsilon: float = 0.0
+) -> Any:
     """The policy that ``--policy``, ``--q-table`` and ``--epsilon`` name."""
     target = python_target(policy)
+    interface = model.interface if isinstance(model, Model) else model
     if policy.lower() in ("uniform", "optimal"):
         if q_table or epsilon:
             raise PolicyError(f"--q-table and --epsilon need a Q-table, but the policy is {policy}")
@@ -85,12 +88,12 @@ def open_policy(policy: str, model: Model, q_table: bool = False, epsilon: float
     if not os.path.exists(policy):
         if (
             not (q_table or epsilon)
-            and (typed := policies.typed_policy(policy, model.interface)) is not None
+            and (typed := policies.typed_policy(policy, interface)) is not None
         ):
             return typed
         raise PolicyError(
             f"--policy is {policy[:80]!r}, and there is no such file; give a file, uniform, "
-            f"optimal, an action or a list of them: {model.interface.describe_actions()}"
+            f"optimal, an action or a list of them: {interface.describe_actions()}"
         )
     with warnings.catch_warnings(record=True) as remarks:
         loaded = policies.load_policy(policy, model, q_table=q_table, epsilon=epsilon)

@@ -39,8 +39,8 @@ def load_policy(
     against it, and errors give the line. ``q_table`` says that the numbers are action values: the
     policy is then ``greedy(q, epsilon=epsilon)``. A pickle never runs code.
     """
-    model = None if source is None else as_model(source)
-    interface = None if model is None else model.interface
+    model = None if isinstance(source, Interface | None) else as_model(source)
+    interface = source if model is None else model.interface
     with reading(path, PolicyError) as file:
         contents = _contents(file, interface)
         if model is not None and (other := _other_env(contents, model)):
