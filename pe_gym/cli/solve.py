@@ -22,6 +22,10 @@ def solve(
         Option("--theta", help="Stop as the textbook does, when a sweep changes less than this."),
     ] = None,
     horizon: options.Horizon = None,
+    temperature: Annotated[
+        float | None,
+        Option("--temperature", help="Also reward the policy's entropy, by this much."),
+    ] = None,
     k: Annotated[
         int | None, Option("--k", help="The sweeps in an iteration of modified policy iteration.")
     ] = None,
@@ -49,8 +53,8 @@ def solve(
     )
     model = as_model(env)
     report = Report(model, explain, as_json, image, output)
-    if trace and horizon is not None:
-        raise ValueError("--trace follows iterations, and a horizon has none; leave one out")
+    if trace and (horizon is not None or temperature is not None):
+        raise ValueError("--trace follows iterations; leave out --horizon and --temperature")
     solution = planning.solve(
         model,
         gamma=gamma,
@@ -58,6 +62,7 @@ def solve(
         tol=tol,
         theta=theta,
         horizon=horizon,
+        temperature=temperature,
         k=k,
         in_place=in_place,
         initial=initial and literal(initial),

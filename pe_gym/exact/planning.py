@@ -15,6 +15,7 @@ from pe_gym.exact import problem
 from pe_gym.exact.horizon import counts_steps
 from pe_gym.exact.playable import all_seeing, best_playable
 from pe_gym.exact.process import Process
+from pe_gym.exact.soft_planning import plan_softly
 from pe_gym.exact.solution import Solution
 from pe_gym.exact.timed_planning import plan_over
 from pe_gym.limits import (
@@ -79,6 +80,7 @@ def solve(
     tol: float = 1e-8,
     theta: float | None = None,
     horizon: int | None = None,
+    temperature: float | None = None,
     k: int | None = None,
     in_place: bool = False,
     initial: Any = None,
@@ -90,13 +92,21 @@ def solve(
     ``theta`` asks for the textbook stop, Δ < θ, and the method's own last values. ``k`` is the
     number of sweeps in each iteration of modified policy iteration, and ``in_place`` makes sweeps
     use one array. A method starts from ``initial`` values or from ``initial_policy``. With
-    ``horizon`` the policy depends on the step. ``on_step`` is called with each iteration.
+    ``horizon`` the policy depends on the step. With ``temperature`` it also earns that much times
+    its entropy, and is given as probabilities. ``on_step`` is called with each iteration.
     """
     model, gamma = as_model(source), checked_gamma(gamma)
     tolerance = Tolerance(checked_positive("tol", tol))
     options = _Options(method, theta, k, in_place, initial, initial_policy)
+    if temperature is not None:
+        reason = "soft planning has a method of its own"
+        options.refuse_iteration(
+            reason, on_step=on_step, method=None if method == "auto" else method
+        )
+        temperature = checked_positive("temperature", temperature)
+        return plan_softly(model, gamma, temperature, horizon, tolerance)
     if counts_steps(model, horizon):
-        options.refuse_iteration(_BY_INDUCTION[horizon is None], on_step)
+        options.refuse_iteration(_BY_INDUCTION[horizon is None], on_step=on_step)
         return plan_over(model, gamma, horizon, tolerance)
     seen = all_seeing(model) if model.has_hidden_state else model
     solution = _Run(model, gamma, tolerance, options).solution(seen, on_step)
@@ -134,9 +144,9 @@ class _Options:
     initial: Any
     initial_policy: Any
 
-    def refuse_iteration(self, reason: str, on_step: object) -> None:
+    def refuse_iteration(self, reason: str, **unwanted: object) -> None:
         problem.checked_method(self.method, METHODS)
-        given = vars(self) | {"method": None, "in_place": self.in_place or None, "on_step": on_step}
+        given = vars(self) | {"method": None, "in_place": self.in_place or None} | unwanted
         if names := [name for name, value in given.items() if value is not None]:
             raise ValueError(f"{reason}; leave out {' and '.join(names)}")
 

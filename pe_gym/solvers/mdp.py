@@ -8,25 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pe_gym.arrays import EPSILON, Floats, Ints, Mask, offsets_of, owners, read_only, reduce_rows
-
-SMALL = 2500
-"""Up to this many states a chain is always factorised, which gives every digit."""
-
-_SAMPLE = 64
+from pe_gym.compiling import Kernel
 
 
 def unsigned(indices: Ints) -> Ints:
     """Read-only unsigned indices, for which compiled code skips the test for wrapping around."""
     return read_only(np.ascontiguousarray(indices, np.int32).view(np.uint32))
-
-
-def scatters(offsets: Ints, targets: Ints) -> bool:
-    """Whether moves leap far across the states, as in a random graph and unlike on a map."""
-    n = len(offsets) - 1
-    sample = np.arange(_SAMPLE) * (n // _SAMPLE)
-    sample = sample[offsets[sample] < offsets[sample + 1]]
-    leaps = [np.abs(targets[offsets[sample + k] - k] - sample) for k in (0, 1)]
-    return bool(np.count_nonzero(np.maximum(*leaps) > n // 10) >= _SAMPLE // 3)
 
 
 class Dynamics(NamedTuple):
@@ -67,10 +54,6 @@ class Mdp:
             self.rows, self.offsets, self.probabilities, self.successors, self.done, self.rewards
         )
 
-    @property
-    def arrays(self) -> Dynamics:
-        return self.dynamics
-
     @cached_property
     def owner(self) -> Ints:
         """The state of each row."""
@@ -103,16 +86,20 @@ class Mdp:
         return int(np.diff(self.offsets).max())
 
     @cached_property
+    def ends(self) -> bool:
+        return bool(self.done.any())
+
+    @cached_property
     def may_end(self) -> Mask:
         return self.any_outcome(self.done)
 
     def any_outcome(self, outcomes: Mask) -> Mask:
         """The rows that have one of these outcomes."""
-        return reduce_rows(np.logical_or, outcomes, self.offsets)
+        return _any_in_runs(outcomes, self.offsets)
 
     def any_row(self, rows: Mask) -> Mask:
         """The states that own one of these rows."""
-        return reduce_rows(np.logical_or, rows, self.rows)
+        return _any_in_runs(rows, self.rows)
 
     def first_row(self, rows: Mask) -> Ints:
         """Each state's first among these rows, or the number of rows where it has none."""
@@ -124,7 +111,9 @@ class Mdp:
 
     def best_row(self, by_row: Floats) -> Ints:
         """Each state's first row with the largest number."""
-        return self.first_row(~(by_row < self.best(by_row)[self.owner]))
+        rows = np.empty(self.n_states, np.int32)
+        _first_largest(self.rows, read_only(by_row.view()), rows)
+        return rows
 
     def marked(self, rows: Ints) -> Mask:
         """A mask of these rows. Negative numbers stand for no row."""
@@ -171,3 +160,28 @@ class Mdp:
             read_only(np.where(real, self.magnitudes[origin], np.abs(stop[owner]))),
         )
         return merged, origin
+
+
+@Kernel
+def _first_largest(rows: Ints, by_row: Floats, first: Ints) -> None:
+    for s in range(len(first)):
+        choice, best = rows[s], by_row[rows[s]]
+        for row in range(rows[s], rows[s + 1]):
+            if by_row[row] > best:
+                choice, best = row, by_row[row]
+        first[s] = choice
+
+
+def _any_in_runs(marks: Mask, offsets: Ints) -> Mask:
+    found = np.empty(len(offsets) - 1, bool)
+    _any(read_only(marks.view()), offsets, found)
+    return found
+
+
+@Kernel
+def _any(marks: Mask, offsets: Ints, found: Mask) -> None:
+    for run in range(len(found)):
+        marked = False
+        for position in range(offsets[run], offsets[run + 1]):
+            marked |= marks[position]
+        found[run] = marked

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, Mask, offsets_of, reduce_rows
+from pe_gym.arrays import Floats, Ints, Mask, reduce_rows
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph import chains as graph
@@ -14,10 +14,13 @@ class Reach:
 
     def __init__(self, mdp: Mdp) -> None:
         self.mdp = mdp
-        offsets = offsets_of(np.bincount(mdp.successors[~mdp.done], minlength=mdp.n_states))
-        incoming = np.empty(offsets[-1], np.int32)
-        _list_incoming(mdp.offsets, mdp.successors, mdp.done, offsets[:-1].copy(), incoming)
-        self._backward = offsets, incoming, mdp.owner
+        offsets, incoming = (
+            np.zeros(mdp.n_states + 2, np.uint32),
+            np.empty(len(mdp.done), np.uint32),
+        )
+        owner = np.empty(len(mdp.rewards), np.uint32)
+        _list_incoming(mdp.dynamics, offsets, incoming, owner)
+        self._backward = offsets, incoming, owner
 
     def end_components(self, allowed: Mask) -> tuple[Ints, Mask]:
         """The largest sets that a policy can roam for ever: a label per state, and their rows."""
@@ -39,13 +42,17 @@ class Reach:
 
     def distances(self, allowed: Mask, targets: Mask, *, or_end: bool) -> Floats:
         """The fewest steps in which each state can reach a target, with some chance."""
-        ending = self.mdp.any_row(allowed & self.mdp.may_end) & ~targets & or_end
-        steps = np.where(targets, 0.0, np.where(ending, 1.0, np.inf))
-        queue = np.empty(len(steps), np.int32)
-        seeds = np.concatenate([np.flatnonzero(targets), np.flatnonzero(ending)])
+        return self.outwards(allowed, targets, or_end=or_end)[1]
+
+    def outwards(self, allowed: Mask, targets: Mask, *, or_end: bool) -> tuple[Ints, Floats]:
+        """The states that can reach a target, nearest first; and every state's distance."""
+        steps, seeds = np.where(targets, 0.0, np.inf), np.flatnonzero(targets)
+        if or_end:
+            ending = np.flatnonzero(self.mdp.any_row(allowed & self.mdp.may_end) & ~targets)
+            steps[ending], seeds = 1, np.concatenate([seeds, ending])
+        queue = np.empty(len(steps), np.uint32)
         queue[: len(seeds)] = seeds
-        _search_backward(*self._backward, allowed, steps, queue, len(seeds))
-        return steps
+        return queue[: _search_backward(*self._backward, allowed, steps, queue, len(seeds))], steps
 
     def certain(self, allowed: Mask, targets: Mask) -> tuple[Mask, Mask]:
         """The states that can be sure to end or reach a target, and the rows that keep it so."""
@@ -130,28 +137,37 @@ def _nearness(
 
 
 @Kernel
-def _list_incoming(
-    offsets: Ints, successors: Ints, done: Mask, cursors: Ints, incoming: Ints
-) -> None:
-    for row in range(len(offsets) - 1):
-        for entry in range(offsets[row], offsets[row + 1]):
-            if not done[entry]:
-                incoming[cursors[successors[entry]]] = row
-                cursors[successors[entry]] += 1
+def _list_incoming(dynamics: Dynamics, offsets: Ints, incoming: Ints, owner: Ints) -> None:
+    """The rows that go on to state ``s`` become ``incoming[offsets[s]:offsets[s + 1]]``."""
+    actions, outcomes, _, successor, done, _ = dynamics
+    counts, cursors = offsets[2:], offsets[1:]
+    for o in range(len(successor)):
+        counts[successor[o]] += not done[o]
+    for s in range(len(counts)):
+        counts[s] += cursors[s]
+    for s in range(len(counts)):
+        for a in range(actions[s], actions[s + 1]):
+            owner[a] = s
+            for o in range(outcomes[a], outcomes[a + 1]):
+                if not done[o]:
+                    incoming[cursors[successor[o]]] = a
+                    cursors[successor[o]] += 1
 
 
 @Kernel
 def _search_backward(
     offsets: Ints, incoming: Ints, owner: Ints, allowed: Mask, steps: Floats, queue: Ints, tail: int
-) -> None:
+) -> int:
     head = 0
     while head < tail:
         s = queue[head]
         head += 1
-        for row in incoming[offsets[s] : offsets[s + 1]]:
-            if allowed[row] and steps[owner[row]] == np.inf:
+        for entry in range(offsets[s], offsets[s + 1]):
+            row = incoming[entry]
+            if steps[owner[row]] == np.inf and allowed[row]:
                 steps[owner[row]], queue[tail] = steps[s] + 1, owner[row]
                 tail += 1
+    return tail
 
 
 @Kernel

@@ -1,72 +1,185 @@
-"""Discounted planning that starts with what is cheap, and moves on when that is slow."""
+"""Discounted planning that starts with what is cheap, and moves on when that proves slow.
+
+It is modified policy iteration. Between greedy backups, values are improved by one of these:
+
+- one sweep with successors first, if there is no cycle;
+- a few passes over the policy's chain, if that soon forgets where it started;
+- sweeps outwards from the goal, if there is one;
+- whichever linear solver suits the chain, otherwise.
+"""
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.solvers.backup import Step
-from pe_gym.solvers.chain import chain_of
+from pe_gym.solvers.chain import Chain, chain_of
 from pe_gym.solvers.graph.chains import acyclic_order
-from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.method import Method, largest
+from pe_gym.solvers.linear.minimal_residual import minimal_residual
 from pe_gym.solvers.linear.solving import approximate_values
+from pe_gym.solvers.linear.two_array import shifted_sweeps
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, Ceilings
-from pe_gym.solvers.planning.greedy import Improvement, improve, sweep
-from pe_gym.solvers.planning.policy_iteration import (
-    LONG_TIME,
-    backward_order,
-    outward_order,
-    sharp_policy_iteration,
-    sweep_both_ways,
-)
-from pe_gym.solvers.planning.policy_values import greedy_methods
+from pe_gym.solvers.planning.greedy import CEILING_SLACK, Improvement, improve
+from pe_gym.solvers.planning.outwards import Front, OutwardSweeps
+from pe_gym.solvers.planning.policy_iteration import sharp_policy_iteration
+from pe_gym.solvers.planning.sweeps import LONG_TIME, outward_order, sweep, sweep_both_ways
 from pe_gym.solvers.tolerance import Tolerance
+
+_Stage: TypeAlias = Iterator[None]
+"""Changes the values and policy, and yields for a greedy backup. It ends when it gives up."""
+
+_FEW_STATES = 150  # so few that a factorisation costs less than sweeps
+_FEW_OUTCOMES = 20_000  # so few that every digit comes almost free
+_LONG_ROW = 24
+_SHORT_STATE = 64  # outcomes for each state, up to which sweeps over all actions are cheap
+_SOLVER_PASSES = 80  # what a linear solver typically costs, in passes over the chain
+_SOLVER_SWEEPS = 900  # and what all of policy iteration then costs
+_MOST_ROUNDS = 60
+_WINDOW_LAYERS = 64
 
 
 class AcceleratedPlanning:
+    """Runs until each state's residual is small enough for ``tol``, and for ties of ``tie``."""
+
     def __init__(self, mdp: Mdp, gamma: float, tol: float, tie: float) -> None:
-        self.mdp, self.gamma = mdp, gamma
-        self._margin = Tolerance(tie, tie * SMALLEST_SIZE)
-        self._enough = max(0.4 * tol * (1 - gamma), tie / 16)
-        self.ceilings = Ceilings()
-        self._found: Improvement
+        self._mdp, self._gamma, self._margin = mdp, gamma, Tolerance(tie, tie * SMALLEST_SIZE)
+        self._sharp = self._aim = self._enough = tie / 8
+        if len(mdp.done) >= _FEW_OUTCOMES:
+            self._aim = self._enough = max(0.4 * tol * (1 - gamma), self._sharp)
+        self._sweeps_are_cheap = len(mdp.done) <= _SHORT_STATE * mdp.n_states
+        self._values, self._policy = np.zeros(mdp.n_states), mdp.best_row(mdp.rewards)
+        paid = self._paid = mdp.rewards[self._policy]
+        self._found = Improvement(self._policy, paid, largest(paid), 1.0, 0.0, len(paid), 0.0, 0)
+        self._order: Ints | None = None
+        self.ceilings, self._values_of_ceilings = Ceilings(), self._values
+        """They hold for the last step's values."""
 
     def steps(self, values: Floats | None, policy: Ints | None) -> Iterator[Step]:
-        mdp, gamma = self.mdp, self.gamma
-        if policy is None:
-            for values, policy in self._estimates():
-                self._found = found = improve(mdp, gamma, values, policy, self._margin.times(1 / 8))
-                yield Step(values, found.policy, found.delta)
-                sharp = found.close_calls or len(mdp.done) < 20_000
-                if found.relative_delta <= (self._margin.tol / 16 if sharp else self._enough):
-                    return
-            policy = found.policy
-        yield from sharp_policy_iteration(mdp, gamma, self._margin, policy, values)
-
-    def _estimates(self) -> Iterator[tuple[Floats, Ints]]:
-        mdp, gamma = self.mdp, self.gamma
-        policy = mdp.best_row(mdp.rewards)
-        floor = max(min(float(mdp.rewards[policy].min()), 0.0) / (1 - gamma), -1e300)
-        values = np.full(mdp.n_states, floor)
-        if (order := acyclic_order(mdp.state_offsets, mdp.successors)) is not None:
-            sweep(mdp.dynamics, gamma, 0.0, order.view(np.uint32), values, policy)
-            yield values, policy
-            return
-        order = backward_order(mdp)
-        for round in range(3):
-            values = values.copy()
-            if sweep_both_ways(mdp, gamma, order, values, policy) and round == 1:
-                order = outward_order(mdp)
-            yield values, policy
-        if (1 - gamma) * LONG_TIME < 1 or mdp.n_states < 2500:
-            return
-        for _ in range(60):
-            found = self._found
-            if found.delta < 1e-13 * largest(values):
+        """From values and a policy, from a policy alone, or from neither."""
+        for _ in self._stages(values, policy):
+            self._back_up()
+            yield Step(self._values, self._policy, self._found.delta)
+            if not self._found.relative_delta > self._aim:
                 return
-            values, policy = values + found.residuals, found.policy.copy()
-            sweep_both_ways(mdp, gamma, order, values, policy)
-            goal = Tolerance(0.0, 0.03 * found.delta)
-            values = approximate_values(chain_of(mdp, policy, gamma), goal, values, greedy_methods)
-            yield values, policy
+        self.ceilings, margin = Ceilings(), self._margin
+        yield from sharp_policy_iteration(
+            self._mdp, self._gamma, margin, self._policy, self._values
+        )
+
+    def _stages(self, values: Floats | None, policy: Ints | None) -> _Stage:
+        mdp, gamma, paid = self._mdp, self._gamma, self._paid
+        if policy is not None:
+            if values is None:
+                values = approximate_values(chain_of(mdp, policy, gamma), Tolerance(1e-6))
+            self._values, self._policy = values, policy
+            yield
+        if (order := acyclic_order(mdp.state_offsets, mdp.successors)) is not None:
+            yield from self._one_sweep(order, self._values.copy())
+            return
+        # If most states are paid alike, what sets them apart lies at some goal.
+        typical = np.sort(paid[:: 1 + len(paid) // 64])
+        has_goal = 2 * np.count_nonzero(paid == typical[len(typical) // 2]) > len(paid)
+        iterating = (1 - gamma) * LONG_TIME >= 1 and mdp.n_states > _FEW_STATES
+        if iterating and not (has_goal and self._sweeps_are_cheap):
+            yield from self._evaluating(quickly=True)
+        if self._sweeps_are_cheap and (has_goal or mdp.ends):
+            yield from self._outwards(from_below=policy is None, iterating=iterating)
+        if iterating:
+            yield from self._evaluating(quickly=False)
+
+    def _back_up(self) -> None:
+        """A greedy backup, which skips the rows whose last q shows that they cannot be best."""
+        mdp, values = self._mdp, self._values
+        if len(mdp.done) > 16 * mdp.n_states and self._order is None:
+            by_row, rise = self.ceilings
+            if not len(by_row):
+                by_row = CEILING_SLACK * mdp.magnitudes
+                by_row += mdp.rewards
+            change = float((values - self._values_of_ceilings).max())
+            rise += self._gamma * (max(change, 0.0) if mdp.ends else change)
+            rise += CEILING_SLACK * (largest(values) + abs(rise))
+            self.ceilings, self._values_of_ceilings = Ceilings(by_row, rise), values
+        else:
+            self.ceilings, self._values_of_ceilings = Ceilings(), np.zeros(1)
+        margin = self._margin.times(1 / 32)
+        self._found = found = improve(mdp, self._gamma, values, self._policy, margin, self.ceilings)
+        self._policy, self._aim = found.policy, self._sharp if found.close_calls else self._enough
+
+    def _one_sweep(self, order: Ints, values: Floats) -> _Stage:
+        self._values, self._policy = values, self._policy.copy()
+        sweep(self._mdp, self._gamma, order, values, self._policy)
+        yield
+
+    def _evaluating(self, quickly: bool) -> _Stage:
+        """Each evaluation goes only as far as the last improvement warrants."""
+        mdp, gamma, n = self._mdp, self._gamma, self._mdp.n_states
+        # Where a backup costs many passes over the chain, it pays to evaluate further.
+        loosest_cut = min(0.2, 2 * n / len(mdp.rewards)) if quickly else 0.03
+        method, shortfalls = None, 0
+        for _ in range(_MOST_ROUNDS):
+            found, sizes = self._found, np.abs(self._values[:: 1 + n // 256])
+            least = self._aim * max(float(sizes.min()), float(sizes.mean()) / 30) / 4
+            if found.delta <= least:  # only the smallest values are left
+                return
+            # The fewer actions have just changed, the fewer will, and the further it pays to go.
+            cut = min(loosest_cut, 10 * found.switches / n)
+            goal = Tolerance(0.0, max(cut * float(np.ptp(found.residuals)) / 2, least, 1e-300))
+            if quickly:
+                if method is None or found.switches:
+                    method = _quick_method(chain_of(mdp, self._policy, gamma))
+                with np.errstate(all="ignore"):
+                    values = self._values + method.solve(found.residuals, goal)
+                if not largest(values) < np.inf:
+                    return
+                self._values = values
+            else:
+                self._solve_after_sweeps(goal)
+            yield
+            shortfalls += self._found.own_delta > 3 * goal.floor
+            if quickly and shortfalls > 1:
+                return
+
+    def _solve_after_sweeps(self, goal: Tolerance) -> None:
+        """The sweeps carry an improvement across the whole model."""
+        mdp, values, policy = self._mdp, self._values + self._found.residuals, self._policy.copy()
+        if self._sweeps_are_cheap and self._found.switches:
+            if self._order is None:
+                self._order, _ = outward_order(mdp)
+            sweep_both_ways(mdp, self._gamma, self._order, values, policy)
+        self._values = approximate_values(chain_of(mdp, policy, self._gamma), goal, values)
+        self._policy = policy
+
+    def _outwards(self, from_below: bool, iterating: bool) -> _Stage:
+        """From values that no state can fall below, the truth spreads outwards from the goal."""
+        mdp, gamma, n = self._mdp, self._gamma, self._mdp.n_states
+        self._order, depth = outward_order(mdp)
+        if from_below:
+            self._values = np.full(n, max(min(float(self._paid.min()), 0) / (1 - gamma), -1e300))
+        if len(mdp.done) == len(mdp.rewards) or not iterating:  # one sweep finds shortest paths
+            yield from self._one_sweep(self._order, self._values.copy())
+        if not iterating:
+            return
+        sweeps, layer = OutwardSweeps(mdp, gamma, self._order), 1 + n // (depth + 1)
+        window = _WINDOW_LAYERS * layer if depth > 8 * _WINDOW_LAYERS else n
+        precision = self._sharp / 2 if window == n else 1e-4
+        # A linear solver would have to find tiny values one scale after another.
+        budget = _SOLVER_SWEEPS * (7.0 if self._paid.min() >= 0 else 1.0)
+        for _ in range(_MOST_ROUNDS // 5):
+            self._values, self._policy = self._values.copy(), self._policy.copy()
+            front = Front(precision, layer, window)
+            settled, spent = sweeps.settle(front, budget, self._values, self._policy)
+            yield
+            if not settled:
+                return
+            left, budget = self._found.relative_delta, budget - spent
+            window *= 2 if left > 100 * precision else 1
+            precision = max(min(left, 1.0) * 1e-4, self._sharp / 2)
+
+
+def _quick_method(chain: Chain) -> Method:
+    long_rows = len(chain.targets) >= _LONG_ROW * chain.n_states
+    return (minimal_residual if long_rows else shifted_sweeps)(chain, _SOLVER_PASSES)

@@ -7,7 +7,7 @@ import numpy as np
 from pe_gym.arrays import EPSILON, Floats, Ints, Mask
 from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.certificate import UNDERFLOW
-from pe_gym.solvers.mdp import Dynamics, Mdp
+from pe_gym.solvers.mdp import Dynamics, Mdp, unsigned
 
 TIE = 1e-12
 """Actions tie if their q agree to this fraction of the values that make them up."""
@@ -48,7 +48,15 @@ def compare_actions(
     """``policy`` is greedy for ``values``, or nearly so."""
     n = mdp.n_states
     found = Comparison(np.zeros(len(mdp.rewards), bool), np.empty(n, np.int32), *np.empty((3, n)))
-    arguments = mdp.dynamics, mdp.magnitudes, gamma, values, policy, tie, ceilings or Ceilings()
+    arguments = (
+        mdp.dynamics,
+        mdp.magnitudes,
+        gamma,
+        values,
+        unsigned(policy),
+        tie,
+        ceilings or Ceilings(),
+    )
     _compare.spread(n, *arguments, found)
     return found
 

@@ -137,10 +137,9 @@ class MethodRun:
         chain = chain_of(core, policy, gamma)
         problem = SweepProblem(core.dynamics, pi, gamma, settings.in_place, states, chain)
         sweeps = BoundedSweeps(problem, self._values.copy(), settings.theta, self.frame.tolerance)
-        while sweeps.bounds is None:
+        while not sweeps.finished:
             sweeps.advance(1 + sweeps.count)
-        if error := sweeps.error(Step(sweeps.values, policy, sweeps.delta)):
-            raise error
+        sweeps.check(Step(sweeps.values, policy, sweeps.delta))
         self._values = sweeps.values
         return sweeps.values, np.zeros(core.n_states)
 

@@ -207,7 +207,11 @@ class UndiscountedPlanner(Planner):
         tolerance = self.tolerance
 
         def plan(mdp: Mdp, gamma: float) -> Optimum:
-            return planner_for(mdp, gamma, tolerance).optimum()
+            if gamma == 1:
+                return UndiscountedPlanner(mdp, 1.0, tolerance).optimum()
+            # Only the policy is wanted, as a start, so there is nothing to prove.
+            (values, policy, _), _ = last(Planner(mdp, gamma, Tolerance(1.0)).accelerated())
+            return Optimum(values, policy, mdp.marked(policy), np.full(len(values), math.inf))
 
         found = best_long_run(self.mdp, *optimum[:3], tolerance.tol, plan)
         return optimum._replace(

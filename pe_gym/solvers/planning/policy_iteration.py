@@ -13,18 +13,15 @@ from pe_gym.progress import Progress
 from pe_gym.solvers.backup import Step
 from pe_gym.solvers.chain import Chain, chain_of
 from pe_gym.solvers.graph.chains import cannot_reach
-from pe_gym.solvers.graph.reach import Reach
 from pe_gym.solvers.long_run.loops import settle_loops
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, TIE
-from pe_gym.solvers.planning.greedy import improve, sweep
+from pe_gym.solvers.planning.greedy import improve
 from pe_gym.solvers.planning.policy_values import policy_values
+from pe_gym.solvers.planning.sweeps import outward_order, sweep_both_ways
 from pe_gym.solvers.tolerance import Tolerance
 
 TIE_MARGIN = Tolerance(TIE, TIE * SMALLEST_SIZE)
-
-LONG_TIME = 1e5
-"""Beyond so many discounted steps, a small residual can be a large error."""
 
 _MOST_IDLE_ROUNDS = 50
 _ROUNDS_IN_GIVEN_ORDER = 6
@@ -41,7 +38,10 @@ def sharp_policy_iteration(
     mdp: Mdp, gamma: float, margin: Tolerance, policy: Ints, guess: Floats | None = None
 ) -> Iterator[Step]:
     """From a policy that ends, until no action is better than the policy's by ``margin``."""
-    chain, order = chain_of(mdp, policy, gamma), backward_order(mdp)
+    chain, order = (
+        chain_of(mdp, policy, gamma),
+        np.arange(mdp.n_states, dtype=np.uint32)[::-1].copy(),
+    )
     visited, idle_rounds, best_total = set(), 0, -np.inf
     while True:
         values = policy_values(chain, margin.times(1 / 16), guess)
@@ -55,7 +55,7 @@ def sharp_policy_iteration(
             return
         visited.add(name)
         if len(visited) == _ROUNDS_IN_GIVEN_ORDER:
-            order = outward_order(mdp)
+            order, _ = outward_order(mdp)
         guess, better = values + found.residuals, found.policy
         sweep_both_ways(mdp, gamma, order, guess, better)
         chain = _ending_chain(mdp, gamma, better, policy)
@@ -71,26 +71,6 @@ def last(steps: Iterator[Step], task: str = "policy iteration") -> tuple[Step, i
         for count, step in enumerate(steps, 1):
             progress.update(note=f"iteration {count:,}, change {step.delta:.1e}")
     return step, count
-
-
-def backward_order(mdp: Mdp) -> Ints:
-    return np.arange(mdp.n_states - 1, -1, -1, dtype=np.uint32)
-
-
-def outward_order(mdp: Mdp) -> Ints:
-    """The states by their distance from the best reward or an end, however they are numbered."""
-    everything = np.ones(len(mdp.rewards), bool)
-    best = mdp.any_row(mdp.rewards == mdp.rewards.max())
-    steps = Reach(mdp).distances(everything, best & ~best.all(), or_end=True)
-    return np.argsort(steps, kind="stable").astype(np.uint32)
-
-
-def sweep_both_ways(mdp: Mdp, gamma: float, order: Ints, values: Floats, policy: Ints) -> float:
-    # Differences far too small to matter still show which way is better. But where little is
-    # discounted, following mere noise leads to policies that take ages to end.
-    margin = 1e-14 if (1 - gamma) * LONG_TIME >= 1 else 1e-10
-    sweep(mdp.dynamics, gamma, margin, order, values, policy)
-    return sweep(mdp.dynamics, gamma, margin, order[::-1].copy(), values, policy)
 
 
 def _ending_chain(mdp: Mdp, gamma: float, policy: Ints, ending: Ints) -> Chain:

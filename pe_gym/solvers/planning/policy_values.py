@@ -1,7 +1,5 @@
 """A policy's values for the next improvement: unproven, but accurate in each state's own terms."""
 
-from functools import partial
-
 import numpy as np
 
 from pe_gym.arrays import Floats
@@ -9,12 +7,9 @@ from pe_gym.compiling import Kernel
 from pe_gym.solvers.certificate import Iterate
 from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.graph.chains import cannot_reach
-from pe_gym.solvers.linear.choosing import automatic_methods
 from pe_gym.solvers.linear.sequence import MethodSequence
 from pe_gym.solvers.linear.solving import solve_chain
 from pe_gym.solvers.tolerance import Tolerance
-
-greedy_methods = partial(automatic_methods, greedy=True)
 
 _FEW_MOVES = 10_000  # a guess saves nothing on so few, and a fresh solve keeps more digits
 _CUT_PER_ROUND = 1e-11
