@@ -13,8 +13,7 @@ from pe_gym.exact.sweeping import SWEEP_METHODS, Sweep, SweepOptions, SweepRun
 from pe_gym.limits import checked_gamma, checked_positive
 from pe_gym.solvers.linear.choosing import automatic_methods
 from pe_gym.solvers.linear.direct import direct_methods
-from pe_gym.solvers.linear.method import pass_cost
-from pe_gym.solvers.linear.relative import sharpened
+from pe_gym.solvers.linear.relative import solve_sharply
 from pe_gym.solvers.linear.solving import solve_chain
 from pe_gym.solvers.long_run.loops import settle_loops
 from pe_gym.solvers.tolerance import Tolerance, scales
@@ -23,7 +22,7 @@ __all__ = ["METHODS", "Evaluation", "evaluate"]
 
 METHODS = ("auto", "direct", *SWEEP_METHODS)
 
-_CHEAP_PASS = 20_000  # on such a chain, the digits of tiny values cost a few milliseconds
+_FEW_STATES = 3000  # up to here, the digits of tiny values cost a few milliseconds
 
 
 def evaluate(
@@ -76,9 +75,8 @@ def _solved(
     settled = settle_loops(process.chain(gamma))
     methods = direct_methods if method == "direct" else automatic_methods
     start = None if initial is None else initial_values(process.model, initial)
-    found = solve_chain(settled.chain, tolerance, methods, start)
-    if found.proven and (method == "direct" or pass_cost(settled.chain) <= _CHEAP_PASS):
-        found = sharpened(settled.chain, tolerance, found, methods)
+    sharply = method == "direct" or len(settled.chain.rewards) <= _FEW_STATES
+    found = (solve_sharply if sharply else solve_chain)(settled.chain, tolerance, methods, start)
     result = Evaluation(
         process=process,
         gamma=gamma,

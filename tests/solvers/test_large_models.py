@@ -36,7 +36,7 @@ def build(kind):
     last, never = np.arange(N) == N - 1, np.zeros(N, bool)
     slipping = grid_moves()[:, (np.arange(4)[:, None] + [-1, 0, 1]) % 4]
     line = np.clip(np.arange(N)[:, None, None] + [[-1, -1, 1], [1, 1, -1]], 0, N - 1)
-    ahead = np.minimum(np.arange(N)[:, None, None] + rng.integers(1, 300, (N, 2, 2)), N - 1)
+    ahead = np.minimum(np.arange(N)[:, None, None] + rng.integers(1, 300, (N, 2, 4)), N - 1)
     return {
         "lake": lambda: model_of(slipping, slipping == N - 1, (rng.random(N) < 0.08) | last),
         "open grid": lambda: model_of(grid_moves()[:, :, None], -1, last),

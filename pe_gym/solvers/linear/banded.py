@@ -46,18 +46,26 @@ def banded_lu(chain: Chain, band: Band, keep_tiny: bool = False) -> Method | Non
 
     # LAPACK reads our rows as columns. That matrix has dominant columns, so nothing is pivoted.
     n, behind, ahead = band
-    matrix = np.full((n, band.width), 0.0 if keep_tiny else -_BACKGROUND)
+    background = 0.0 if keep_tiny else -_BACKGROUND
     if band.width == n:
-        _fill(chain.moves, n, 0, matrix.ravel())
+        matrix = dense_matrix(chain, background)
         factors, pivots, singular = lapack.dgetrf(matrix.T, overwrite_a=True)
         method = Method("direct", lambda r, _: lapack.dgetrs(factors, pivots, r, 1)[0])
     else:
-        _fill(chain.moves, band.width - 1, ahead + behind, matrix.ravel())
+        matrix = np.full((n, band.width), background)
+        _fill.spread(n, chain.moves, band.width - 1, ahead + behind, matrix.ravel())
         factors, pivots, singular = lapack.dgbtrf(matrix.T, ahead, behind, overwrite_ab=True)
         method = Method(
             "direct", lambda r, _: lapack.dgbtrs(factors, ahead, behind, r, pivots, 1)[0]
         )
     return None if singular else method
+
+
+def dense_matrix(chain: Chain, background: float = 0.0) -> Floats:
+    """``I - γP``, with ``background`` added off the diagonal."""
+    matrix = np.full((chain.n_states, chain.n_states), background)
+    _fill.spread(chain.n_states, chain.moves, chain.n_states, 0, matrix.ravel())
+    return matrix
 
 
 @Kernel
@@ -70,10 +78,10 @@ def _measure(offsets: Ints, targets: Ints) -> tuple[int, int]:
 
 
 @Kernel
-def _fill(moves: Moves, stride: int, shift: int, matrix: Floats) -> None:
+def _fill(first: int, last: int, moves: Moves, stride: int, shift: int, matrix: Floats) -> None:
     """Writes entry ``(s, t)`` of ``I - γP`` at ``s * stride + shift + t``."""
     offsets, targets, chances, exit_probability = moves
-    for s in range(len(exit_probability)):
+    for s in range(first, last):
         row, leaving = s * stride + shift, exit_probability[s]
         for entry in range(offsets[s], offsets[s + 1]):
             matrix[row + targets[entry]] -= chances[entry]

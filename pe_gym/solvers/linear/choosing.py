@@ -39,7 +39,7 @@ def automatic_methods(chain: Chain, greedy: bool = False) -> Iterator[Method | N
     long_rows = len(chain.targets) >= _LONG_ROW * chain.n_states
     if long_rows:
         yield minimal_residual(chain, min(banded_passes, _PRECONDITIONED_ITERATION))
-    elif (shape.spreads and shape.scattered) or shape.exit_probability > 0.3:
+    elif shape.may_mix_fast:
         yield shifted_sweeps(chain, banded_passes)
     yield _banded_within(chain, shape, _PRECONDITIONED_ITERATION)
     if shape.reversibility > 0.5 and not shape.scattered:
@@ -60,7 +60,7 @@ def _in_suitable_order(chain: Chain, shape: Survey) -> Iterator[Method | None]:
     """For a chain that mixes slowly, once no other numbering would help."""
     one_pass = pass_cost(chain)
     # Making up for all the dropped fill suits diffusion. With drift, pivots would near zero.
-    compensation = 0.9999 if shape.reversibility > 0.5 else 0.85
+    compensation = 0.9999 if shape.reversibility > 0.5 and not shape.spreads else 0.85
     diffusive = shape.exit_probability < _RARE_EXIT and shape.reversibility > 0.99
     if diffusive:
         yield _banded_within(chain, shape, _MULTIGRID / 2)

@@ -19,6 +19,19 @@ class Method(NamedTuple):
     """Whether it is worth another round after it has fallen short of a goal."""
 
 
+class ChainValues(NamedTuple):
+    """The ``bounds`` always hold. ``proven`` says whether all of them meet the tolerance."""
+
+    values: Floats
+    bounds: Floats
+    method: str
+    proven: bool
+
+    @property
+    def error_bound(self) -> float:
+        return float(self.bounds.max())
+
+
 def renumbered(method: Method | None, order: Ints) -> Method | None:
     """For the original chain, a method made for the one whose states are in this ``order``."""
     if method is None:

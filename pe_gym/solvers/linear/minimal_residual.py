@@ -11,15 +11,18 @@ import numpy as np
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain, row_sum
+from pe_gym.solvers.linear.banded import dense_matrix
 from pe_gym.solvers.linear.method import Method, largest
 from pe_gym.solvers.tolerance import Tolerance
 
 _MOST_DIRECTIONS = 48
+_DENSE = 0.6  # above this share of entries, BLAS repays a copy of the matrix
 _WINDOW = 6  # the steps over which progress is measured
 
 
 def minimal_residual(chain: Chain, rival_passes: float) -> Method:
-    n = chain.n_states
+    n, n_moves = chain.n_states, len(chain.targets)
+    dense = dense_matrix(chain) if n_moves > _DENSE * n * n else None
 
     def solve(rewards: Floats, goal: Tolerance) -> Floats:
         directions, images = np.empty((2, _MOST_DIRECTIONS, n))
@@ -28,7 +31,10 @@ def minimal_residual(chain: Chain, rival_passes: float) -> Method:
             direction, image = directions[k], images[k]
             # The slowest error is often the same in every state that moves.
             direction[:] = residual if k else chain.moving
-            _multiply.spread(n, *chain.moves[:3], chain.stay, direction, image)
+            if dense is None:
+                _multiply.spread(n, *chain[:3], chain.stay, direction, image, work=n_moves)
+            else:
+                np.dot(dense, direction, out=image)
             overlaps = images[:k] @ image
             image -= overlaps @ images[:k]
             direction -= overlaps @ directions[:k]

@@ -25,7 +25,7 @@ from pe_gym.solvers.linear.ordering import Links, narrow_order, outward_order
 from pe_gym.solvers.linear.ranges import within_range
 from pe_gym.solvers.linear.sequence import Methods, MethodSequence
 from pe_gym.solvers.linear.small import solve_small
-from pe_gym.solvers.linear.solving import ChainValues, solve_chain
+from pe_gym.solvers.linear.solving import ChainValues, solve_by_scale, solve_chain
 from pe_gym.solvers.tolerance import Tolerance
 
 _HEADROOM = 2.0**200  # values are scaled up, so that residuals of the smallest do not underflow
@@ -41,10 +41,9 @@ def solve_relative(
     methods: Methods = automatic_methods,
 ) -> ChainValues:
     """As ``solve_chain``, but where rewards share a sign, each bound aims at its own value."""
-    if (small := solve_small(chain, tolerance)) and (
-        small[1] <= tolerance.allowed(np.abs(small[0]))
-    ).all():
-        return ChainValues(*small, "direct", True)
+    small = solve_small(chain, tolerance)
+    if small and (small.bounds <= tolerance.allowed(np.abs(small.values))).all():
+        return small
     if sign := _common_sign(chain):
         unit = sign * _HEADROOM
         scaled = chain._replace(
@@ -64,14 +63,17 @@ def solve_relative(
     return solve_chain(chain, tolerance, methods, initial)
 
 
-def sharpened(
-    chain: Chain, tolerance: Tolerance, found: ChainValues, methods: Methods
+def solve_sharply(
+    chain: Chain, tolerance: Tolerance, methods: Methods, initial: Floats | None
 ) -> ChainValues:
-    """``found``, or where that leaves some value fewer than six digits, the relative solution."""
-    if (found.bounds <= 1e-6 * np.abs(found.values)).all() or not _common_sign(chain):
-        return found
-    sharper = solve_relative(chain, tolerance, found.values, methods)
-    return sharper._replace(method=found.method) if sharper.proven else found
+    """As ``solve_chain``, but relative where that would leave some value fewer than six digits."""
+    if small := solve_small(chain, tolerance):
+        return small
+    found = solve_by_scale(chain, tolerance, methods, initial)
+    if found.proven and _common_sign(chain) and (found.bounds > 1e-6 * np.abs(found.values)).any():
+        sharper = solve_relative(chain, tolerance, found.values, methods)
+        return sharper._replace(method=found.method) if sharper.proven else found
+    return found
 
 
 def _common_sign(chain: Chain) -> int:

@@ -11,6 +11,7 @@ from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.certificate import ROUND_UP, UNDERFLOW, Columns, correct
 from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.linear.elimination import Budget, Factors, factor, substitute
+from pe_gym.solvers.linear.method import ChainValues
 from pe_gym.solvers.linear.ranges import clip
 from pe_gym.solvers.tolerance import Tolerance
 
@@ -19,8 +20,8 @@ _SPARE_STEPS = 100_000.0
 _STEPS_PER_STATE = 150.0
 
 
-def solve_small(chain: Chain, tolerance: Tolerance) -> tuple[Floats, Floats] | None:
-    """Values and bounds, or None unless each state's own size shows that they are good enough."""
+def solve_small(chain: Chain, tolerance: Tolerance) -> ChainValues | None:
+    """None unless each state's own value or reward shows that its bound is small enough."""
     n, n_moves = len(chain.rewards), len(chain.targets)
     if n + n_moves > _MOST_MOVES:
         return None
@@ -43,7 +44,7 @@ def solve_small(chain: Chain, tolerance: Tolerance) -> tuple[Floats, Floats] | N
         floats,
         ints,
     )
-    return (values, bounds) if proven else None
+    return ChainValues(values, bounds, "direct", True) if proven else None
 
 
 @Kernel

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,28 +12,17 @@ from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.graph.chains import cannot_reach
 from pe_gym.solvers.linear.choosing import automatic_methods
 from pe_gym.solvers.linear.elimination import eliminate_in_decimals
-from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.method import ChainValues, largest
 from pe_gym.solvers.linear.ranges import within_range
 from pe_gym.solvers.linear.sequence import Methods, MethodSequence
 from pe_gym.solvers.linear.small import solve_small
 from pe_gym.solvers.tolerance import Tolerance, own_sizes
 
+__all__ = ["ChainValues", "approximate_values", "longest_time", "solve_by_scale", "solve_chain"]
+
 _SHORT_TIME = 2e4  # below this, 1/(1-γ) is as good as solving for the time to the end
 _MARGIN = 0.7
 _LATER_MARGIN = 1e-3  # so that each further solve settles a wide range of scales
-
-
-class ChainValues(NamedTuple):
-    """The ``bounds`` always hold. ``proven`` says whether all of them meet the tolerance."""
-
-    values: Floats
-    bounds: Floats
-    method: str
-    proven: bool
-
-    @property
-    def error_bound(self) -> float:
-        return float(self.bounds.max())
 
 
 def solve_chain(
@@ -46,12 +34,23 @@ def solve_chain(
 ) -> ChainValues:
     """Each value to ``tolerance`` at the scale of what its state can reach, if that can be proven.
 
-    The whole chain is solved at its largest scale. The states that cannot reach a large enough
-    value or reward form a chain of their own, which is solved again at its own scale, and so on.
     ``decimals`` allows a slow last resort where episodes are too long for floating point.
     """
-    if small := solve_small(chain, tolerance):
-        return ChainValues(*small, "direct", True)
+    return solve_small(chain, tolerance) or solve_by_scale(
+        chain, tolerance, methods, initial, decimals
+    )
+
+
+def solve_by_scale(
+    chain: Chain,
+    tolerance: Tolerance,
+    methods: Methods,
+    initial: Floats | None,
+    decimals: bool = True,
+) -> ChainValues:
+    """Solves the whole chain at its largest scale. The states that cannot reach a large enough
+    value or reward form a chain of their own, which is solved again at its own scale, and so on.
+    """
     solve = partial(_solve_at_largest_scale, methods=methods, decimals=decimals)
     whole = part = solve(chain, tolerance, initial, _MARGIN)
     states, proven = None, whole.proven

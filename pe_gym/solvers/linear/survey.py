@@ -26,6 +26,12 @@ class Survey(NamedTuple):
     exit_probability: float
     """The mean."""
 
+    @property
+    def may_mix_fast(self) -> bool:
+        """A chain that keeps to neighbouring states, or that diffuses over a map, cannot."""
+        diffuses = self.reversibility > 0.15 and not self.spreads
+        return self.exit_probability > 0.3 or (self.scattered and not diffuses)
+
 
 def survey(chain: Chain) -> Survey:
     row = 1 + len(chain.targets) / chain.n_states
