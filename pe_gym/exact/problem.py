@@ -14,6 +14,7 @@ from pe_gym.solvers.chain import Chain, chain_of
 from pe_gym.solvers.mdp import Mdp, unsigned
 
 _VIEWS: WeakKeyDictionary[Model, Mdp] = WeakKeyDictionary()
+_PAIRS: WeakKeyDictionary[Model, Ints] = WeakKeyDictionary()
 
 
 def mdp_of(model: Model) -> Mdp:
@@ -52,9 +53,16 @@ def by_action(model: Model, rows: Any, missing: Any) -> Any:
     return table
 
 
+def _offered_pairs(model: Model) -> Ints:
+    """For each row, ``state * n_actions + action``."""
+    if model not in _PAIRS:
+        _PAIRS[model] = np.flatnonzero(model.available)
+    return _PAIRS[model]
+
+
 def actions_of(model: Model, rows: Ints) -> Ints:
     """The action that each of these rows stands for."""
-    pairs = rows if model.offers_every_action else np.flatnonzero(model.available)[rows]
+    pairs = rows if model.offers_every_action else _offered_pairs(model)[rows]
     return pairs.astype(np.int64) % model.n_actions
 
 
@@ -62,7 +70,7 @@ def rows_of(model: Model, actions: Ints) -> Ints:
     """The row of one offered action in each state."""
     pairs = np.arange(model.n_states) * model.n_actions + actions
     if not model.offers_every_action:
-        pairs = np.searchsorted(np.flatnonzero(model.available), pairs)
+        pairs = np.searchsorted(_offered_pairs(model), pairs)
     return pairs.astype(np.int32)
 
 

@@ -69,10 +69,6 @@ class Evaluation(Result):
         policy = self.process.policy
         return (Policy.uniform(policy.interface) if policy.steps == 0 else policy).at(0)
 
-    @property
-    def timed_actions(self) -> Any:
-        return self.process.policy.rules if self.process.policy.timed else None
-
     @cached_property
     def q(self) -> Floats:
         """``(S, A)``: take the action, then follow the policy. ``-inf`` if it is not offered."""
