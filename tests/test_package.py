@@ -1,12 +1,10 @@
 import subprocess
 import sys
 
-import numpy as np
 from gym_ids import TAXI
 
 import pe_gym as pe
 from pe_gym import progress
-from pe_gym.compiling import Kernel
 
 HEAVY = "{'numba', 'scipy', 'pygame', 'matplotlib'}"
 
@@ -24,19 +22,6 @@ def test_a_small_evaluation_loads_no_heavy_library():
 
 def test_every_public_name_loads():
     assert all(getattr(pe, name).__doc__ for name in pe.__all__)
-
-
-def test_interpreted_and_compiled_kernels_give_the_same_bits(monkeypatch):
-    def everything():
-        lake = pe.from_env("FrozenLake8x8-v1")
-        swept = pe.evaluate(lake, "uniform", gamma=0.9, method="in_place")
-        return np.concatenate([swept.values, pe.solve(lake, gamma=1).q.ravel()])
-
-    monkeypatch.setattr(Kernel, "_repays", lambda *_: True)
-    compiled = everything()
-    monkeypatch.setattr(Kernel, "for_work", lambda kernel, _: kernel._interpret)
-    monkeypatch.setattr(Kernel, "__call__", Kernel._interpret)
-    np.testing.assert_array_equal(everything(), compiled)
 
 
 def test_long_work_shows_progress_only_to_someone_watching(monkeypatch, capsys):

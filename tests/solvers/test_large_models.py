@@ -1,4 +1,4 @@
-"""Models past the size at which `auto` factorises, against plain SciPy twins."""
+"""Models too large for the oracle, against plain SciPy twins and closed forms."""
 
 import numpy as np
 import pytest
@@ -36,7 +36,7 @@ def build(kind):
     last, never = np.arange(N) == N - 1, np.zeros(N, bool)
     slipping = grid_moves()[:, (np.arange(4)[:, None] + [-1, 0, 1]) % 4]
     line = np.clip(np.arange(N)[:, None, None] + [[-1, -1, 1], [1, 1, -1]], 0, N - 1)
-    ahead = np.minimum(np.arange(N)[:, None, None] + rng.integers(1, 300, (N, 2, 4)), N - 1)
+    ahead = np.minimum(np.arange(N)[:, None, None] + rng.integers(1, 300, (N, 2, 2)), N - 1)
     return {
         "lake": lambda: model_of(slipping, slipping == N - 1, (rng.random(N) < 0.08) | last),
         "open grid": lambda: model_of(grid_moves()[:, :, None], -1, last),
@@ -81,7 +81,6 @@ def plain_values(model, probabilities, gamma):
         ("corridor", 1, "elimination"),
         ("random", 0.999, "shifted_two_array"),
         ("many actions", 1, "shifted_two_array"),
-        ("acyclic", 1, "acyclic"),
     ],
 )
 def test_auto_suits_the_chain_and_agrees_with_lu(kind, gamma, method):

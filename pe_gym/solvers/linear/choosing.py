@@ -30,7 +30,7 @@ _LONG_ROW = 24
 _RARE_EXIT = 3e-4
 
 
-def automatic_methods(chain: Chain, greedy: bool = False) -> Iterator[Method | None]:
+def automatic_methods(chain: Chain) -> Iterator[Method | None]:
     yield cheap_elimination(chain)
     yield single_pass(chain)
     shape, one_pass = survey(chain), pass_cost(chain)

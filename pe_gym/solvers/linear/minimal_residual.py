@@ -5,10 +5,12 @@ beside a pass over long rows, keeping the directions costs little.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints
+from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.compiling import Kernel
 from pe_gym.solvers.chain import Chain, row_sum
 from pe_gym.solvers.linear.banded import dense_matrix
@@ -24,38 +26,51 @@ def minimal_residual(chain: Chain, rival_passes: float) -> Method:
     n, n_moves = chain.n_states, len(chain.targets)
     dense = dense_matrix(chain) if n_moves > _DENSE * n * n else None
 
-    def solve(rewards: Floats, goal: Tolerance) -> Floats:
-        directions, images = np.empty((2, _MOST_DIRECTIONS, n))
-        values, residual, history = np.zeros(n), rewards.copy(), []
-        for k in range(_MOST_DIRECTIONS):
-            direction, image = directions[k], images[k]
-            # The slowest error is often the same in every state that moves.
-            direction[:] = residual if k else chain.moving
-            if dense is None:
-                _multiply.spread(n, *chain[:3], chain.stay, direction, image, work=n_moves)
-            else:
-                np.dot(dense, direction, out=image)
-            overlaps = images[:k] @ image
-            image -= overlaps @ images[:k]
-            direction -= overlaps @ directions[:k]
-            if not 0 < (length := math.sqrt(image @ image)) < math.inf:
-                break
-            image /= length
-            direction /= length
-            share = image @ residual
-            values += share * direction
-            residual -= share * image
-            history.append(left := largest(residual))
-            target = max(goal.allowed(largest(values)), 1e-15 * history[0])
-            if not left > target:
-                break
-            if k >= max(_WINDOW, 0.3 * rival_passes):
-                gain_per_pass = math.log(history[-1 - _WINDOW] / left) / _WINDOW
-                if math.log(left / target) > rival_passes * gain_per_pass:
-                    break
-        return values
+    def multiply(given: Floats, image: Floats) -> None:
+        if dense is None:
+            _multiply.spread(n, *chain[:3], chain.stay, given, image, work=n_moves)
+        else:
+            np.dot(dense, given, out=image)
 
+    # The slowest error is often the same in every state that moves.
+    solve = partial(conjugate_residuals, multiply, chain.moving, rival_passes=rival_passes)
     return Method("gcr", solve, patient=False)
+
+
+def conjugate_residuals(
+    multiply: Callable[[Floats, Floats], object],
+    first_direction: Floats | Mask,
+    rewards: Floats,
+    goal: Tolerance,
+    rival_passes: float,
+) -> Floats:
+    """``multiply(direction, image)`` writes ``(I - γP) direction``."""
+    n = len(rewards)
+    directions, images = np.empty((2, _MOST_DIRECTIONS, n))
+    values, residual, history = np.zeros(n), rewards.copy(), []
+    for k in range(_MOST_DIRECTIONS):
+        direction, image = directions[k], images[k]
+        direction[:] = residual if k else first_direction
+        multiply(direction, image)
+        overlaps = images[:k] @ image
+        image -= overlaps @ images[:k]
+        direction -= overlaps @ directions[:k]
+        if not 0 < (length := math.sqrt(image @ image)) < math.inf:
+            break
+        image /= length
+        direction /= length
+        share = image @ residual
+        values += share * direction
+        residual -= share * image
+        history.append(left := largest(residual))
+        target = max(goal.allowed(largest(values)), 1e-15 * history[0])
+        if not left > target:
+            break
+        if k >= max(_WINDOW, 0.3 * rival_passes):
+            gain_per_pass = math.log(history[-1 - _WINDOW] / left) / _WINDOW
+            if math.log(left / target) > rival_passes * gain_per_pass:
+                break
+    return values
 
 
 @Kernel
