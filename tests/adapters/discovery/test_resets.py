@@ -1,0 +1,162 @@
+"""What one episode leaves to the next, and resets with a fixed seed."""
+
+import logging
+import random
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.wrappers import TimeLimit
+from scripted_envs import Walk, rewards_along, setting
+
+from pe_gym import ModelError, discover, solve
+
+PLAIN = discover(Walk()).P
+
+
+def tally(env):
+    if env.cell in env.seen:
+        env.seen[env.cell] += 1
+    else:
+        env.seen[env.cell] = 1
+
+
+def list_steps(env):
+    if env.cell not in env.seen:
+        env.seen[env.cell] = []
+    env.seen[env.cell].append(env.steps)
+
+
+def keep_record(env):
+    env.total += 1.5
+    if env.total > env.record:
+        env.record = env.total
+
+
+def report(env):
+    env.lengths.append(env.cell)
+    env.mean = np.mean(env.lengths[-100:]) if env.lengths else 0.0
+    print(f"episode {env.episodes}: {env.mean:.2f}")
+    logging.getLogger("walk").info(f"{env.episodes} episodes")
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        Walk(tally, seen={}),
+        Walk(list_steps, seen={}),
+        Walk(lambda env: env.seen.setdefault(env.cell, []).append(1), seen={}),
+        Walk(lambda env: env.seen.update(last=env.cell), seen={}),
+        Walk(keep_record, setting(total=lambda _: 0.0), record=-np.inf),
+        Walk(report, setting(episodes=lambda env: env.episodes + 1), episodes=0, lengths=[]),
+    ],
+)
+def test_statistics_that_change_no_outcome_add_no_states(env):
+    assert discover(env).P == PLAIN
+
+
+def test_a_statistic_that_changes_an_outcome_is_refused():
+    def bonus(env):
+        is_new = env.cell not in env.seen
+        tally(env)
+        return is_new and env.cell == 2
+
+    with pytest.raises(ModelError, match=r"across episodes \(Walk.seen"):
+        discover(Walk(bonus, seen={}))
+
+
+class Ring(gym.Env):
+    """Never ends, and pays for being in the last cell."""
+
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, size=5, cell=2):
+        self.observation_space, self.size, self.cell = gym.spaces.Discrete(size), size, cell
+
+    def reset(self, *, seed=None, options=None):
+        return self.cell, {}
+
+    def step(self, action):
+        self.cell = (self.cell + action) % self.size
+        return self.cell, float(self.cell == self.size - 1), False, False, {}
+
+
+@pytest.mark.parametrize("env", [Ring(), Ring(200, 197), TimeLimit(Ring(), 30)])
+def test_a_task_that_never_ends_may_carry_on_through_reset(env):
+    model = discover(env)
+    assert solve(model, gamma=0.5).start_value == pytest.approx(1)
+    assert "carries on" in model.notes[0]
+
+
+def test_a_task_that_never_ends_may_not_change_at_each_reset():
+    class Growing(Ring):
+        def reset(self, *, seed=None, options=None):
+            self.size = min(self.size + 1, 5)
+            return super().reset()
+
+    env = Growing()
+    env.size = 2
+    with pytest.raises(ModelError, match="across episodes"):
+        discover(env)
+
+
+def test_memory_left_by_one_far_state_is_found():
+    class Scarred(Ring):
+        scar = 0
+
+        def reset(self, *, seed=None, options=None):
+            self.cell = 0
+            return 0, {}
+
+        def step(self, action):
+            cell, *_ = super().step(action)
+            self.scar += self.scar == 0 and cell == 150
+            return cell, self.scar, cell == 199, False, {}
+
+    with pytest.raises(ModelError, match=r"across episodes \(Scarred.scar"):
+        discover(Scarred(200))
+
+
+class Seeded(Walk):
+    """Draws its prize at reset, from a generator that `make` seeds, and a coin at each step."""
+
+    def reset(self, *, seed=None, options=None):
+        output = super().reset(seed=seed)
+        self.helper = SimpleNamespace(rng=self.make(self, seed))
+        self.prize = self.helper.rng.random()
+        return output
+
+    def step(self, action):
+        cell, _, *rest = super().step(action)
+        return cell, self.prize + (self.helper.rng.random() < 0.25), *rest
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda env, seed: env.np_random,
+        lambda env, seed: np.random.default_rng(seed),
+        lambda env, seed: np.random.RandomState(seed),
+        lambda env, seed: random.Random(seed),
+        lambda env, seed: random.seed(seed) or SimpleNamespace(random=lambda: random.random()),
+        lambda env, seed: np.random.seed(seed) or SimpleNamespace(random=lambda: np.random.rand()),
+    ],
+)
+def test_a_seed_fixes_the_reset_and_leaves_the_steps_random(make):
+    env, before = Seeded(make=make), (random.getstate(), np.random.get_state()[1].tolist())
+    with pytest.raises(ModelError, match="reset_seed=0"):
+        discover(env)
+    model = discover(env, reset_seed=7)
+    assert (random.getstate(), np.random.get_state()[1].tolist()) == before
+    env.reset(seed=7)
+    assert model.expected_rewards[0, 1] == pytest.approx(env.prize + 0.25)
+
+
+def test_a_reset_that_fills_an_array_in_place_starts_afresh():
+    def visit(env):
+        env.fresh[env.cell], was = 0, env.fresh[env.cell]
+        return was
+
+    model = discover(Walk(visit, lambda env: env.fresh.fill(1), fresh=np.ones(4)))
+    assert rewards_along(model, [1, 0, 1, 1]) == [1, 1, 0, 1]
