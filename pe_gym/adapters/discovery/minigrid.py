@@ -33,8 +33,9 @@ def is_minigrid(env: Env) -> bool:
 
 
 def reseeders(env: Env) -> list[Any]:
-    layers = layers_of(env)
-    return [x for x in layers if author_of(x, "reset") == "minigrid.wrappers.ReseedWrapper"]
+    """Its ``ReseedWrapper`` layers, unless a subclass resets in its own way."""
+    wrapper = getattr(sys.modules.get("minigrid.wrappers"), "ReseedWrapper", None)
+    return [x for x in layers_of(env) if wrapper is not None and type(x).reset is wrapper.reset]
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def test_an_early_deadline_of_an_env_that_truncates_itself_adds_no_states():
 def test_the_verbs_honour_a_discovered_clock():
     model = discover(TimeLimit(Walk(lambda env: env.steps * (env.cell == 3)), 5))
     assert evaluate(model, [1] * 4, gamma=1).start_value == pytest.approx(3)
-    assert forecast(model, [1] * 4, gamma=1).mean_return == pytest.approx(3)
+    assert forecast(model, [1] * 4, gamma=1).mean == pytest.approx(3)
     assert solve(model, gamma=1).start_value == pytest.approx(5)  # it dawdles for two steps
 
 
@@ -104,7 +104,7 @@ class Sparing(Road):
     def step(self, action):
         self.move()
         truncated = self.steps >= 500
-        if self.cell == 99:
+        if self.cell == 100:
             truncated = False
         return self.cell, 0, False, truncated, {}
 

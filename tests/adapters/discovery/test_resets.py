@@ -49,6 +49,7 @@ def report(env):
         Walk(lambda env: env.seen.setdefault(env.cell, []).append(1), seen={}),
         Walk(lambda env: env.seen.update(last=env.cell), seen={}),
         Walk(keep_record, setting(total=lambda _: 0.0), record=-np.inf),
+        Walk(setting(longest=lambda env: max(env.longest, env.steps)), longest=0),
         Walk(report, setting(episodes=lambda env: env.episodes + 1), episodes=0, lengths=[]),
     ],
 )

@@ -45,13 +45,11 @@ class RoleChecker:
     def check_reads(self, values: list[Any], known: Collection[Variable], is_reset: bool) -> None:
         """``known`` are the counters whose values were exact, which may therefore be read."""
         usage, roles = self._usage, self._roles
-        changed = []
         if not self._constants.seem_unchanged(values):
-            changed = self._constants.changed()
-            if not changed:
-                self._constants.accept_bookkeeping()
+            self.check_constants()
+            self._constants.accept_bookkeeping()
         self._clock_reads = _NONE
-        if not (changed or usage.reads or usage.moduli or self._memory.counters):
+        if not (usage.reads or usage.moduli or self._memory.counters):
             return
         if not is_reset:
             self._clock_reads = self._clocks.intersection(usage.reads)
@@ -59,7 +57,7 @@ class RoleChecker:
         compared = [x for x in usage.comparisons if x.variable not in self._clocks]
         # A counter that is read below a low cap, as in min(steps, 3), can stay a counter.
         capped = usage.reads & {*(x.variable for x in compared if x.is_low_cap), *known}
-        roles.promote({*changed, *(usage.reads - capped - self._clock_reads), *periodic})
+        roles.promote({*(usage.reads - capped - self._clock_reads), *periodic})
         for variable, modulus in usage.moduli:
             roles.widen(variable, modulus=modulus)
         for comparison in compared:

@@ -198,6 +198,9 @@ class Count(Shadow):
         return self
 
     def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> Any:
+        if type(other) is Shadow and other._formula is None and type(other._value) in NUMBERS:
+            truth = holds(self._value, other._value)  # as in steps > longest_so_far
+            return type(truth)(self._usage.answer(bool(truth), other._sources))
         if type(other) not in NUMBERS or not self._usage.listening:
             return holds(read(self), read(other))
         frame = sys._getframe(2) if self._formula else None
