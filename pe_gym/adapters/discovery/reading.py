@@ -19,7 +19,7 @@ from pe_gym.adapters.discovery.search.replay import Crash, Replayer
 from pe_gym.adapters.discovery.search.starts import memory_across_episodes
 from pe_gym.adapters.discovery.search.timeless import closed_at_truncation, without_step_count
 from pe_gym.adapters.discovery.snapshots.explicit import Accessors, Incomplete
-from pe_gym.adapters.discovery.snapshots.guards import NotConstant
+from pe_gym.adapters.discovery.snapshots.guards import GUARDS, NotConstant
 from pe_gym.adapters.discovery.snapshots.roles import Revised, Roles, is_called
 from pe_gym.adapters.discovery.snapshots.sandbox import Handling, Sandbox, sandboxed
 from pe_gym.adapters.observations import reencodings
@@ -104,7 +104,7 @@ def _read_obeying_masks(
 def _read_guarded(
     env: Env, replayed: Env, named: Sequence[str] | None, request: Request, handling: Handling
 ) -> Model:
-    guards = {"tables", "arrays"} if handling.accessors is None else set()
+    guards = set(GUARDS if handling.accessors is None else ())
     while True:
         try:
             with sandboxed(replayed, handling, guards) as sandbox:

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.wrappers import TimeLimit
 from scripted_envs import Walk, rewards_along
 
-from pe_gym import ModelError, discover, evaluate, forecast, solve
+from pe_gym import discover, evaluate, forecast, solve
 
 ACTIONS = [0, 1, 1, 0, 0, 1] * 6 + [0, 0, 1, 1]
 LIMIT = len(ACTIONS)
@@ -128,5 +128,4 @@ def test_a_fine_at_truncation_in_one_state_is_found(env):
 
 
 def test_one_state_that_escapes_truncation_is_found():
-    with pytest.raises(ModelError, match="no fixed step"):
-        discover(Sparing())
+    assert discover(Sparing()).time_limit == 501

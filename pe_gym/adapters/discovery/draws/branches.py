@@ -26,6 +26,7 @@ Leaf: TypeAlias = tuple[Path, float, Any]
 """One way in which the draws fall: its path, its chance and what the call returned."""
 
 _SIZE_UP_AFTER = 200
+_FULL_TRIALS = 1500
 _MOST_ROUNDS = 5000
 _DRAWS_IN_A_ROUND = 4
 
@@ -50,10 +51,12 @@ class Brancher:
         self._rng = Random(0)
         self._round_lengths: dict[CallSite, int | None] = {}
         """The draws in one round of each loop that has always been seen to start afresh."""
+        self._trials_passed = 0
         self.dropped = 0.0
 
     def leaves(self, play: Play, *, thorough: bool = True) -> list[Leaf]:
-        """Unless ``thorough``, a loop that is already known is checked by one long run."""
+        """Once many trials have passed, a known loop gets just one, unless ``thorough``."""
+        thorough = thorough or self._trials_passed < _FULL_TRIALS
         try:
             found, retries = self._walk(play, fold_retries=True, thorough=thorough)
         except LongPath:
@@ -167,6 +170,7 @@ class Brancher:
         longer = self.follow(play, (*before, *path[len(entry) :]))
         if longer is None or longer[2] != result:
             return False
+        self._trials_passed += 1
         menus = self._chooser.menus
         return menus[len(before)] == menus[len(entry)]
 

@@ -53,6 +53,10 @@ class Chooser:
         self.most_paths = MAX_BRANCHES
         self.watches_loops = False
         """Whether a line that draws for a second time raises ``Revisit``."""
+        self.defer: Callable[[list[int], Sequence[float]], Any] | None = None
+        """May give a stand-in for the result of ``one_of``."""
+        self.widest = 0
+        """The most outcomes that ``one_of`` has had."""
         self._path: Path = ()
         self._rng: Random | None = None
         self._sites: dict[CallSite, list[int]] = {}
@@ -105,6 +109,12 @@ class Chooser:
             self.check_count(count)
             raise ValueError("a draw from an empty range")
         return self.choose(_equal_chances(count))
+
+    def one_of(self, outcomes: list[int], chances: Sequence[float]) -> Any:
+        """One of these sorted numbers, which goes to the env as it is."""
+        self.widest = max(self.widest, len(outcomes))
+        deferred = None if self.defer is None else self.defer(outcomes, chances)
+        return outcomes[self.choose(chances)] if deferred is None else deferred
 
     def choose(self, chances: Sequence[float]) -> int:
         """An index into ``chances``, which are positive and total 1."""

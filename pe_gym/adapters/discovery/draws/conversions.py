@@ -13,18 +13,21 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pe_gym.adapters.discovery.draws.continuous import Continuous, lone_draw
+from pe_gym.adapters.discovery.draws.deferred import DeferredDraw
 from pe_gym.adapters.discovery.draws.seeds import DrawnSeed
 from pe_gym.adapters.discovery.snapshots.shadows import converted, is_shadow
 from pe_gym.adapters.discovery.snapshots.slots import patched
+
+_DRAWS = (Continuous, DeferredDraw, DrawnSeed)
 
 
 def _twin(builtin: Callable[..., Any]) -> Callable[..., Any]:
     def convert(*arguments: Any, **options: Any) -> Any:
         if len(arguments) == 1 and not options:
             [value] = arguments
-            if builtin is type and (is_shadow(value) or type(value) in (Continuous, DrawnSeed)):
+            if builtin is type and (is_shadow(value) or type(value) in _DRAWS):
                 return value.__class__
-            if builtin is int and type(value) is DrawnSeed:
+            if builtin is int and type(value) in (DrawnSeed, DeferredDraw):
                 return value
             if is_shadow(value):
                 return converted(builtin, value)

@@ -117,12 +117,16 @@ class GeneratorStandIn:
         if not (replace or shuffle):
             self._chooser.refuse("choice(shuffle=False) has no stated order; leave shuffle out")
         weights = None if p is None else np.asarray(p, np.float64)
-        if weights is not None and (
-            weights.shape != (count,) or not _menu(weights.tobytes()).valid
-        ):
+        menu = None if weights is None or weights.shape != (count,) else _menu(weights.tobytes())
+        if weights is not None and not (menu and menu.valid):
             raise ValueError(f"choice needs {count} probabilities that total 1")
         if size is None:
-            index = self._index(count, weights)
+            if menu is None:
+                index = self._chooser.below(count)
+            elif items is None:
+                return self._chooser.one_of(menu.possible, menu.chances)
+            else:
+                index = menu.possible[self._chooser.choose(menu.chances)]
             if items is None:
                 return index
             return items[index] if axis == 0 else items.take(index, axis)

@@ -35,6 +35,7 @@ class RoleChecker:
         self.rates: dict[Variable, int] = {}
         self.clock_uses: set[Any] = set()
         """The fields of a ``ClockUse`` for each traced step since the caller last cleared this."""
+        self._allowed: set[Any] = set()  # comparisons and moduli that the roles already cover
         self._clock_reads = _NONE
         self._clock_positions = list(enumerate(memory.clocks, self._first_clock))
         self._good_counts = dict.fromkeys(memory.clocks, object())  # the same at every step 0
@@ -44,28 +45,36 @@ class RoleChecker:
 
     def check_reads(self, values: list[Any], known: Collection[Variable], is_reset: bool) -> None:
         """``known`` are the counters whose values were exact, which may therefore be read."""
-        usage, roles = self._usage, self._roles
+        usage = self._usage
         if not self._constants.seem_unchanged(values):
             self.check_constants()
             self._constants.accept_bookkeeping()
         self._clock_reads = _NONE
         if not (usage.reads or usage.moduli or self._memory.counters):
             return
-        if not is_reset:
-            self._clock_reads = self._clocks.intersection(usage.reads)
-        periodic = (variable for variable, _ in usage.moduli if variable in self._clocks)
+        if usage.reads or not self._allowed.issuperset((*usage.moduli, *usage.comparisons)):
+            if not is_reset:
+                self._clock_reads = self._clocks.intersection(usage.reads)
+            self._revise(known)
+            usage.reads.clear()
+            self._allowed.update(usage.moduli, usage.comparisons)
+        if self._clocks:
+            usage.comparisons = [x for x in usage.comparisons if x.variable in self._clocks]
+
+    def _revise(self, known: Collection[Variable]) -> None:
+        usage, roles = self._usage, self._roles
+        moduli = [(variable, modulus) for [variable], modulus in usage.moduli]
+        periodic = (variable for variable, _ in moduli if variable in self._clocks)
         compared = [x for x in usage.comparisons if x.variable not in self._clocks]
         # A counter that is read below a low cap, as in min(steps, 3), can stay a counter.
         capped = usage.reads & {*(x.variable for x in compared if x.is_low_cap), *known}
         roles.promote({*(usage.reads - capped - self._clock_reads), *periodic})
-        for variable, modulus in usage.moduli:
+        for variable, modulus in moduli:
             roles.widen(variable, modulus=modulus)
         for comparison in compared:
             for threshold in comparison.thresholds:
                 roles.widen(comparison.variable, threshold=threshold)
         roles.promote(capped.difference(known))
-        usage.reads.clear()
-        usage.comparisons[:] = [x for x in usage.comparisons if x.variable in self._clocks]
 
     def check_counters(self, values: list[Any]) -> None:
         """Each is set to a whole number, or grows by one."""

@@ -31,7 +31,7 @@ from pe_gym.progress import Progress
 _WARM_UP_STEPS = 16
 _ONE_AT_A_TIME = 10  # states that are checked at once, so that stray randomness is refused early
 _BATCH = 256  # states
-_THOROUGH_OUTCOMES = 2000  # that are checked in every way; after them, a sample of the states is
+_CONFIRMED_OUTCOMES = 2000  # that are all replayed twice; after them, a sample of the states is
 _SAMPLE = 64  # one state in so many
 _FIRST_DIVE = 30_000  # replays
 _MOST_STARTS = 64
@@ -154,16 +154,16 @@ class Search:
             for target, end in zip(rows.targets, rows.ends, strict=True):
                 if end is TERMINATED:
                     self._terminates = True
-                elif end is GOES_ON and depths.get(target) != depth:
+                elif end is GOES_ON and (self._graded or target not in depths):
                     self._reach(target, depth)
 
     def _rows_of(self, node: int) -> NodeRows:
         known = self._graph.rows
         if node not in known:
             spot_check = len(known) % _SAMPLE == 0
-            thorough = spot_check or self._reader.outcomes_read < _THOROUGH_OUTCOMES
-            known[node] = self._reader.read(node, self._actions_at(node), thorough, spot_check)
-            if thorough or self._replayer.roles.on_trust:
+            is_early = self._reader.outcomes_read < _CONFIRMED_OUTCOMES
+            known[node] = self._reader.read(node, self._actions_at(node), spot_check)
+            if spot_check or is_early or self._replayer.roles.on_trust:
                 self._to_confirm.append(node)
         return known[node]
 

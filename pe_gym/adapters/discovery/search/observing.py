@@ -27,7 +27,7 @@ class Observer:
         self._rows: dict[Hashable, Hashable] = {}
 
     def after_reset(self, output: Any) -> tuple[int, float, End]:
-        return self._number(well_formed(output, is_reset=True)[0], GOES_ON), 0.0, GOES_ON
+        return self.number(well_formed(output, is_reset=True)[0], GOES_ON), 0.0, GOES_ON
 
     def after_step(self, output: Any) -> tuple[int, Any, End]:
         """The reward is a ``Formula`` where it was computed from clocks."""
@@ -41,9 +41,9 @@ class Observer:
             reward = formula_of(reward) or as_reward(reward)
         if type(observation) is int and not end and observation in self._known[0]:
             return self._known[0][observation], reward, end
-        return self._number(observation, end), reward, end
+        return self.number(observation, end), reward, end
 
-    def _number(self, observation: Any, end: End) -> int:
+    def number(self, observation: Any, end: End) -> int:
         known, mark = self._known[end > 0], fingerprint(observation)
         number = known.get(mark)
         if number is None:

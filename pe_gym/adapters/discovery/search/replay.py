@@ -9,13 +9,14 @@ from random import Random
 from typing import Any, NamedTuple
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned, Diverged, Path
+from pe_gym.adapters.discovery.draws.deferred import DeferredDraw, NotPassedThrough
 from pe_gym.adapters.discovery.draws.uncaptured import watching
 from pe_gym.adapters.discovery.search.checks import RoleChecker
 from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, Arrival, End
 from pe_gym.adapters.discovery.search.masks import MaskReader
 from pe_gym.adapters.discovery.search.observing import Observer
 from pe_gym.adapters.discovery.snapshots.containers import MISSING
-from pe_gym.adapters.discovery.snapshots.guards import NotConstant
+from pe_gym.adapters.discovery.snapshots.guards import NotConstant, check_read_only
 from pe_gym.adapters.discovery.snapshots.memory import Memory, Snapshot
 from pe_gym.adapters.discovery.snapshots.roles import Revised, Role, Roles
 from pe_gym.adapters.discovery.snapshots.sandbox import Sandbox
@@ -48,6 +49,22 @@ class Origin(NamedTuple):
     exact_counters: Collection[Variable]
 
 
+class Gapped(NamedTuple):
+    """The result of a replay in which a draw was left open, with its first outcome filled in."""
+
+    key: NodeKey
+    snapshot: Snapshot
+    is_observed: bool
+    positions: tuple[int, ...]
+    """Of the variables that hold the draw."""
+
+    def pattern(self, end: End) -> Hashable:
+        """Equal for two replays in which every outcome has the same result."""
+        gaps = {0 if self.is_observed else -1, *(position + 2 for position in self.positions)}
+        rest = tuple(part for place, part in enumerate(self.key) if place not in gaps)
+        return rest, self.is_observed, self.positions, end
+
+
 class Replayer:
     """Node ``n`` has ``keys[n]``. It was met as the snapshots ``first[n]`` and ``latest[n]``."""
 
@@ -68,6 +85,9 @@ class Replayer:
         self._numbers: dict[NodeKey, int] = {}
         self.before_reset = memory.save(memory.values())
         self.plays = 0
+        self.open_draw: DeferredDraw | None = None
+        """Set during a replay whose wide draw is left open. Its result is then ``gapped``."""
+        self.gapped: Gapped
         self.keys: list[NodeKey] = []
         self.first: list[Snapshot] = []
         self.latest: list[Snapshot] = []
@@ -100,16 +120,30 @@ class Replayer:
             self._blame_shadows(origin, action, path, rng)
             raise
         if self._usage.questions:
+            if self.open_draw is not None:
+                raise NotPassedThrough
             self._answer_both_ways(origin, action, (key[:-1], reward, end))
         node = self._numbers.get(key)
         if node is None:
-            node = self._numbers[key] = len(self.keys)
-            self.keys.append(key)
-            self.first.append(snapshot)
-            self.latest.append(snapshot)
+            node = self._new_node(key, snapshot)
         elif end is GOES_ON and not origin.time:
             self.latest[node] = snapshot
         return (~key[0] if end is TERMINATED else node), reward, end
+
+    def target_with(self, gapped: Gapped, outcome: int, end: End) -> int:
+        """Where the replay would have led if its open draw had had this outcome."""
+        key, (values, *rest) = list(gapped.key), gapped.snapshot
+        values = values.copy()
+        if gapped.is_observed:
+            key[0] = self.observer.number(outcome, end)
+        for position in gapped.positions:
+            values[position] = outcome
+            if position < len(self.memory.state):
+                key[position + 2] = outcome
+        node = self._numbers.get(tuple(key))
+        if node is None:
+            node = self._new_node(tuple(key), (values, *rest))
+        return ~key[0] if end is TERMINATED else node
 
     def try_play(self, origin: Origin, action: int, path: Path, rng: Random) -> Arrival | None:
         """None where ``path``, which was taken in another state, does not fit."""
@@ -164,6 +198,23 @@ class Replayer:
         columns = zip(*map(self.state_of, nodes), strict=True)
         return {v.label: set(column) for v, column in zip(self.memory.keyed, columns, strict=True)}
 
+    def _new_node(self, key: NodeKey, snapshot: Any) -> int:
+        self._numbers[key] = len(self.keys)
+        self.keys.append(key)
+        self.first.append(snapshot)
+        self.latest.append(snapshot)
+        return len(self.keys) - 1
+
+    def _fill_variables(self, draw: DeferredDraw, values: list[Any]) -> tuple[int, ...]:
+        """Gives the variables that hold the draw its first outcome, and says which they are."""
+        positions = tuple(position for position, value in enumerate(values) if value is draw)
+        for position in positions:
+            variable, role = self._roles_in_order[position]
+            if role is _CLOCK or role is _COUNTER:
+                self.roles.promote([variable])
+            values[position] = draw.outcomes[0]
+        return positions
+
     def _step(self, action: int) -> Callable[[], Any]:
         env, actions = self.sandbox.env, self._actions
         if actions.numbered:
@@ -190,6 +241,11 @@ class Replayer:
         usage.start()
         try:
             output = self._chooser.run(self._calls[action], path, rng)
+            if (draw := self.open_draw) is not None:
+                if usage.reads or self._masks is not None or type(output) is not tuple:
+                    raise NotPassedThrough
+                is_observed = output[0] is draw
+                output = (draw.outcomes[0], *output[1:]) if is_observed else output
             if self._excused:
                 usage.reads -= self._excused
             seen, reward, end = self._interpreters[is_reset](output)
@@ -200,6 +256,8 @@ class Replayer:
         usage.listening = False
 
         values = memory.values()
+        if draw is not None:
+            positions = self._fill_variables(draw, values)
         checker.check_reads(values, exact_counters, is_reset)
         if memory.counters:
             checker.check_counters(values)
@@ -211,6 +269,8 @@ class Replayer:
         snapshot = memory.capture(values, key, usage.wrote)
         if usage.reads:  # a shadow has become part of the state
             self.roles.promote(usage.reads)
+        if draw is not None:
+            self.gapped = Gapped(tuple(key), snapshot, is_observed, positions)
         return tuple(key), reward, end, snapshot
 
     def _mask(self, info: Any) -> tuple[bool, ...] | None:
@@ -223,9 +283,11 @@ class Replayer:
     def _explain(self, error: BaseException, origin: Origin, is_reset: bool) -> None:
         """Raises what a failed call really shows: a wrong role or guard, or else a crash."""
         self._usage.listening = False
+        if self.open_draw is not None and isinstance(error, Exception | Abandoned):
+            raise NotPassedThrough from None  # the error may be the stand-in's
         is_crash = isinstance(error, Exception) and not isinstance(error, ModelError)
-        if is_crash and "read-only" in str(error) and "arrays" in self.sandbox.guards:
-            raise NotConstant("arrays") from error
+        if is_crash:
+            check_read_only(error, self.sandbox.guards)
         if isinstance(error, Exception | Abandoned):
             values = [] if self.sandbox.explicit else self.memory.values()
             self.checker.check_reads(values, origin.exact_counters, is_reset)

@@ -1,6 +1,7 @@
 """The outcomes of each action in one state, shown to hold at any time and on any replay."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,30 +11,32 @@ from pe_gym.adapters.discovery.search.clocks import ClockReader
 from pe_gym.adapters.discovery.search.graph import GOES_ON, NodeRows, TimedReward
 from pe_gym.adapters.discovery.search.outputs import NoisyReward
 from pe_gym.adapters.discovery.search.replay import Origin, Replayer
+from pe_gym.adapters.discovery.search.spreading import Spreader
 from pe_gym.errors import ModelError
 
 _MOST_REPLAYS = 20_000_000
+_PLAIN = ()  # no shadows
 _WIDE = 100  # outcomes of one action
 
 
 class RowReader:
-    """Where it is not told to be ``thorough``, it relies on what earlier rows have shown."""
+    """Apart from spot checks, it relies on what earlier rows and the source have shown."""
 
     def __init__(self, replayer: Replayer, brancher: Brancher, outer_limit: int | None) -> None:
         self._replayer, self._brancher = replayer, brancher
         self._chooser = replayer.sandbox.chooser
+        self._spreader = Spreader(replayer, brancher)
         self.clocks = ClockReader(replayer, outer_limit)
         self._rows_read = self.outcomes_read = 0
         self.draws_in_steps = False
 
-    def read(self, node: int, actions: Sequence[int], thorough: bool, spot_check: bool) -> NodeRows:
-        """A ``spot_check`` also replays what the env's source shows to be the same at all times."""
+    def read(self, node: int, actions: Sequence[int], spot_check: bool) -> NodeRows:
         replayer = self._replayer
         origin = replayer.origin(replayer.first[node])
         rows, timed, uses = {}, [], replayer.checker.clock_uses
         try:
             for action in actions:
-                row = rows[action] = self._row(origin, action, thorough)
+                row = rows[action] = self._row(origin, action, spot_check)
                 self.outcomes_read += len(row)
                 self._rows_read += 1
                 if len(row) > _WIDE:
@@ -43,7 +46,7 @@ class RowReader:
             # Rows that go on come first, since they show the time limit.
             timed.sort(key=lambda pair: all(leaf[2][2] is not GOES_ON for leaf in rows[pair[0]]))
             for action, used in timed:
-                row_at = partial(self._row_at, origin, action, thorough)
+                row_at = partial(self._row_at, origin, action, spot_check)
                 rows[action] = self.clocks.over_time(rows[action], used, row_at, spot_check)
         except ModelError as error:
             raise replayer.located(error, node, action) from error.__cause__
@@ -53,15 +56,17 @@ class RowReader:
     def confirm(self, node: int, rows: NodeRows) -> None:
         """Once more, with no shadows, from the last of the snapshots that were taken as alike."""
         replayer = self._replayer
-        origin = replayer.origin(replayer.latest[node], 0, ())
+        origin = replayer.origin(replayer.latest[node], 0, _PLAIN)
         expected: dict[int, list[Leaf]] = {}
         for action, chance, target, reward, end in zip(*rows, strict=True):
             expected.setdefault(action, []).append(((), chance, (target, _at_first(reward), end)))
         for action, row in expected.items():
             try:
-                again = self._row(origin, action, thorough=False)
+                again = self._row(origin, action, False)
                 is_same = [leaf[1:] for leaf in again] == [leaf[1:] for leaf in row]
-                if not is_same and self.clocks.effects(again) != self.clocks.effects(row):
+                if not (
+                    is_same or _are_close(self.clocks.effects(again), self.clocks.effects(row))
+                ):
                     raise replayer.roles.unrepeatable()
             except ModelError as error:
                 raise replayer.located(error, node, action) from error.__cause__
@@ -80,7 +85,7 @@ class RowReader:
                 f"(the limit is {_MOST_REPLAYS:,}); {remedy}"
             )
 
-    def _row(self, origin: Origin, action: int, thorough: bool) -> list[Leaf]:
+    def _row(self, origin: Origin, action: int, spot_check: bool) -> list[Leaf]:
         self._replayer.checker.clock_uses.clear()
         if not self.draws_in_steps:
             try:
@@ -90,12 +95,24 @@ class RowReader:
             except (LongPath, Revisit):
                 pass
             self.draws_in_steps = True
+        if origin.shadowed is not _PLAIN and self._spreader.is_useful:
+            leaves = self._spreader.leaves(origin, action, spot_check)
+            if leaves is not None:
+                return leaves
+            self._replayer.checker.clock_uses.clear()
         return self._brancher.leaves(
-            partial(self._replayer.play, origin, action), thorough=thorough
+            partial(self._replayer.play, origin, action), thorough=spot_check
         )
 
-    def _row_at(self, origin: Origin, action: int, thorough: bool, time: int) -> list[Leaf]:
-        return self._row(self._replayer.origin(origin.snapshot, time), action, thorough)
+    def _row_at(self, origin: Origin, action: int, spot_check: bool, time: int) -> list[Leaf]:
+        return self._row(self._replayer.origin(origin.snapshot, time), action, spot_check)
+
+
+def _are_close(one: dict[Hashable, float], other: dict[Hashable, float]) -> bool:
+    """Chances that are multiplied in another order differ in their last bits."""
+    return one.keys() == other.keys() and all(
+        math.isclose(chance, other[key], rel_tol=1e-14) for key, chance in one.items()
+    )
 
 
 def _at_first(reward: Any) -> Any:

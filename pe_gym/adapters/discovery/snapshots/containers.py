@@ -101,6 +101,8 @@ def _is_off_limits(cls: type) -> bool:
 
 def has_changed(item: Any, parts: list[Any]) -> bool:
     """Whether ``item`` no longer holds the ``parts`` that were read from it."""
+    if type(item) is np.ndarray and item.flags.c_contiguous and type(parts[0]) is bytes:
+        return item.nbytes != len(parts[0]) or not parts[0].startswith(item)  # makes no copy
     kind: Any = kind_of(type(item))
     now = kind.read(item)
     if len(now) != len(parts):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pe_gym.adapters.discovery.draws.continuous import Continuous
+from pe_gym.adapters.discovery.draws.deferred import DeferredDraw, NotPassedThrough
 from pe_gym.adapters.discovery.draws.entropy import is_real_generator
 from pe_gym.adapters.discovery.draws.seeds import RESEEDED, DrawnSeed
 from pe_gym.adapters.discovery.snapshots.containers import (
@@ -142,6 +143,8 @@ class SavedRecords:
             marks.add(self._positions[identity])
             return []
         if (kind := kind_of(type(item))) is None:
+            if type(item) is DeferredDraw:
+                raise NotPassedThrough
             if is_real_generator(item):
                 raise ModelError(RESEEDED)
             return []
@@ -158,6 +161,8 @@ def _is_plain_record(cls: Any) -> bool:
 
 
 def _opaque(value: Any) -> Hashable:
+    if type(value) is DeferredDraw:
+        raise NotPassedThrough
     if type(value) is Continuous:
         raise ModelError("a continuous draw is kept for a later step; keep only what it decides")
     if type(value) is DrawnSeed:

@@ -46,7 +46,7 @@ class Sandbox:
         self, env: Env, handling: Handling, guards: Collection[str], undo: ExitStack
     ) -> None:
         self.env, self.handling, self.guards = env, handling, guards
-        self.chooser, self.table_guard = Chooser(), TableGuard()
+        self.chooser, self.table_guard = Chooser(), TableGuard("arrays in tables" in guards)
         self.is_resetting = False
         self._entropy = Entropy(self.chooser)
         if blackjack.is_standard(env.unwrapped):
@@ -58,11 +58,10 @@ class Sandbox:
 
         self._everything = self.inventory = Inventory(layers_of(env))
         undo.callback(self._everything.put_back)
-        if "arrays" in guards:
-            undo.enter_context(frozen_arrays(self._everything))
         undo.enter_context(self._entropy.diverting_globals())
         undo.enter_context(lenient_conversions(self._everything.functions))
         self._substitutes = self._find_substitutes()
+        undo.enter_context(frozen_arrays(self._everything, guards, self.table_guard))
         self.generators = list(filter(is_real_generator, self._everything.landmarks.values()))
         """The real ones that the env can reach."""
         for item in (*self._entropy.stand_ins, *self._substitutes.values()):

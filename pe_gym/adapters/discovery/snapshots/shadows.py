@@ -20,7 +20,7 @@ from pe_gym.adapters.discovery.draws.chooser import call_site
 from pe_gym.adapters.discovery.draws.continuous import Continuous
 from pe_gym.adapters.discovery.snapshots.containers import NUMBERS
 from pe_gym.adapters.discovery.snapshots.slots import Variable
-from pe_gym.adapters.discovery.snapshots.source import only_reports, only_truncates
+from pe_gym.adapters.discovery.source import only_reports, only_truncates
 from pe_gym.adapters.discovery.snapshots.usage import Comparison, Usage
 
 _CONTAINERS = (list, dict, set, deque, tuple, np.ndarray)
@@ -177,9 +177,9 @@ class Count(Shadow):
         return self._mapped(operator.neg)._placed(-self._sign, -self._offset) + other
 
     def __mod__(self, other: Any) -> Any:
-        if not is_whole(other) or other < 1:
+        if (type(other) is not int and not is_whole(other)) or other < 1:
             return read(self) % other
-        self._usage.moduli.extend((variable, int(other)) for variable in self._sources)
+        self._usage.moduli.add((self._sources, int(other)))
         return self._value % other
 
     def __bool__(self) -> bool:

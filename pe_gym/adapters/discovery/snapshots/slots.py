@@ -10,6 +10,8 @@ from functools import cached_property, lru_cache, partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from pe_gym.adapters.discovery.snapshots import containers
 from pe_gym.adapters.discovery.snapshots.containers import (
     ATOMS,
@@ -109,7 +111,8 @@ class Inventory:
             if variable.get() is not value:
                 variable.set(value)
         for item, parts in self.contents:
-            if has_changed(item, parts):
+            is_frozen = type(item) is np.ndarray and not item.flags.writeable
+            if not is_frozen and has_changed(item, parts):
                 kind: Any = kind_of(type(item))
                 kind.write(item, parts)
 

@@ -31,7 +31,7 @@ class Usage:
         self.reads: set[Variable] = set()
         """Those whose values were looked at."""
         self.comparisons: list[Comparison] = []
-        self.moduli: list[tuple[Variable, int]] = []
+        self.moduli: set[tuple[frozenset[Variable], int]] = set()
         self.questions: list[frozenset[Variable]] = []
         """For each yes-or-no question about ignored variables, which those were."""
         self.lies: Collection[int] = ()
@@ -45,7 +45,7 @@ class Usage:
         self.listening, self.wrote = True, False
         self.comparisons = []
         if self.reads or self.moduli or self.questions:
-            self.reads, self.moduli, self.questions = set(), [], []
+            self.reads, self.moduli, self.questions = set(), set(), []
 
     def answer(self, truth: bool, sources: frozenset[Variable]) -> bool:
         """If a call ends the same way on every answer, the question was not a read."""

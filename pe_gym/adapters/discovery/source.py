@@ -5,18 +5,25 @@ Each function answers False where the source is missing, or is not of the plain 
 
 import ast
 import inspect
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import islice
 from operator import attrgetter
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from pe_gym.adapters.discovery.draws.chooser import ENTRY
+from pe_gym.adapters.discovery.draws.chooser import ENTRY, CallSite, call_site
 
 _span_of = attrgetter("lineno", "end_lineno", "col_offset", "end_col_offset")
 
 _LOG_METHODS = {"debug", "info", "warning", "error", "critical", "exception", "log"}
 _TEXT = (ast.FormattedValue, ast.JoinedStr, ast.BinOp, ast.Tuple, ast.keyword)
+_TERMINATED, _TRUNCATED, _INFO = 2, 3, 4  # positions in what step() returns
+_WITHOUT_EFFECTS = (ast.Name, ast.Attribute, ast.Subscript, ast.Tuple, ast.Constant, ast.Load)
+
+# Each entry keeps its code objects alive, so that their ids in its key are not used again.
+_informing: dict[CallSite, tuple[Any, bool]] = {}
+_operands: dict[tuple[int, int], tuple[CodeType, Any]] = {}
 
 
 class _Place(NamedTuple):
@@ -28,18 +35,37 @@ class _Place(NamedTuple):
 
 def only_truncates(frame: FrameType | None) -> bool:
     """Whether the comparison being made in ``frame`` decides ``truncated`` and nothing else."""
-    innermost = True
-    while frame is not None and frame.f_code is not ENTRY:
-        place = _place_in(frame.f_code, frame.f_code.co_filename, frame.f_lasti)
-        if place is None or not (_sets_flag if innermost else _passes_flag)(place):
-            return False
-        frame, innermost = frame.f_back, False
-    return frame is not None
+    return frame is not None and _asks(_sets_flag, frame) and _callers_pass(frame, _TRUNCATED)
+
+
+def only_informs(frame: FrameType) -> bool:
+    """Whether the value being looked up in ``frame`` goes into ``info`` and nowhere else."""
+    site = call_site(frame)
+    if site not in _informing:
+        is_look_up = _asks(lambda place: isinstance(place.expression, ast.Subscript), frame)
+        _informing[site] = _codes(frame), is_look_up and _goes_to_info(frame)
+    return _informing[site][1]
+
+
+def look_up_in(frame: FrameType) -> tuple[Any, Any] | None:
+    """The container and the key, where ``frame`` is at ``container[key]`` or ``key in container``.
+
+    They are worked out again, so they may be made only of names, attributes and subscripts.
+    """
+    key = id(frame.f_code), frame.f_lasti
+    if key not in _operands:
+        place = _place_of(frame)
+        _operands[key] = frame.f_code, place and _compiled_operands(place.expression)
+    operands = _operands[key][1]
+    try:
+        return operands and eval(operands, frame.f_globals, frame.f_locals)
+    except Exception:  # a private name, say, which the compiler would have changed
+        return None
 
 
 def only_reports(frame: FrameType) -> bool:
     """Whether the text being made in ``frame`` goes to ``print`` or a logger, and nowhere else."""
-    place = _place_in(frame.f_code, frame.f_code.co_filename, frame.f_lasti)
+    place = _place_of(frame)
     if place is None:
         return False
     for node, parent in zip([place.expression, *place.around], place.around, strict=False):
@@ -55,6 +81,59 @@ def only_reports(frame: FrameType) -> bool:
     return False
 
 
+def _asks(question: Callable[[_Place], bool], frame: FrameType) -> bool:
+    place = _place_of(frame)
+    return place is not None and question(place)
+
+
+def _callers_pass(frame: FrameType, position: int) -> bool:
+    """Whether every wrapper and subclass around ``frame`` leaves this result of step() unread."""
+    caller = frame.f_back
+    while caller is not None and caller.f_code is not ENTRY:
+        if not _asks(partial(_passes_on, position), caller):
+            return False
+        caller = caller.f_back
+    return caller is not None
+
+
+def _goes_to_info(frame: FrameType | None) -> bool:
+    place = frame and _place_of(frame)
+    if frame is None or place is None:
+        return False
+    node, around = place
+    while isinstance(around[0], ast.Dict) and node in around[0].values:
+        node, *around = around
+    match around:
+        case [ast.Return(), *_]:
+            return _goes_to_info(frame.f_back)
+        case [ast.Tuple([_, _, _, _, info]), ast.Return(), *_]:
+            return info is node and _callers_pass(frame, _INFO)
+        case [ast.Assign([ast.Name(name)]) as statement, *_]:
+            is_returned = _is_only_returned(name, _INFO, statement, around)
+            return is_returned and _callers_pass(frame, _INFO)
+    return False
+
+
+def _codes(frame: FrameType | None) -> list[CodeType]:
+    if frame is None or frame.f_code is ENTRY:
+        return []
+    return [frame.f_code, *_codes(frame.f_back)]
+
+
+def _compiled_operands(expression: ast.AST) -> CodeType | None:
+    match expression:
+        case ast.Subscript(container, key, ast.Load()):
+            pass
+        case ast.Compare(key, [ast.In() | ast.NotIn()], [container]):
+            pass
+        case _:
+            return None
+    pair = ast.copy_location(ast.Tuple([container, key], ast.Load()), expression)
+    if not all(isinstance(node, (*_WITHOUT_EFFECTS, ast.Set)) for node in ast.walk(pair)):
+        return None
+    return compile(ast.Expression(pair), "<look-up>", "eval")
+
+
 def _sets_flag(place: _Place) -> bool:
     node, around = place
     function = around[-1]
@@ -66,19 +145,20 @@ def _sets_flag(place: _Place) -> bool:
         case [ast.Tuple([_, _, _, flag, _]), ast.Return(), *_]:
             return flag is node and _runs_once(around)
         case [ast.Assign([ast.Name(name)]) as statement, *_]:
-            return _is_only_returned(name, statement, around)
+            return _is_only_returned(name, _TRUNCATED, statement, around)
         case [ast.If(_, [ast.Assign([ast.Name(name)], ast.Constant(True))], []) as statement, *_]:
-            return _is_only_returned(name, statement, around)
+            return _is_only_returned(name, _TRUNCATED, statement, around)
     return False
 
 
-def _passes_flag(place: _Place) -> bool:
-    """Whether a call's result, a step's five values, is passed on with the fourth unread."""
+def _passes_on(position: int, place: _Place) -> bool:
+    """Whether a call's result, a step's five values, is returned with this one unread."""
     match place.around if isinstance(place.expression, ast.Call) else None:
         case [ast.Return(), *_]:
             return _runs_once(place.around)
-        case [ast.Assign([ast.Tuple([_, _, _, ast.Name(name), _])]) as statement, *_]:
-            return _is_only_returned(name, statement, place.around)
+        case [ast.Assign([ast.Tuple([_, _, _, _, _] as names)]) as statement, *_]:
+            name = getattr(names[position], "id", "")
+            return _is_only_returned(name, position, statement, place.around)
     return False
 
 
@@ -90,20 +170,22 @@ def _keeps_truth(parent: ast.AST, node: ast.AST, function: ast.AST) -> bool:
         case ast.BoolOp(ast.And(), [first, second]):
             match second if first is node else first:
                 case ast.UnaryOp(ast.Not(), ast.Name(name)):
-                    return all(_returns(name, 2, x) for x in _all(ast.Return, function))
+                    return all(_returns(name, _TERMINATED, x) for x in _all(ast.Return, function))
     return False
 
 
-def _is_only_returned(name: str, statement: Any, around: list[Any]) -> bool:
+def _is_only_returned(name: str, position: int, statement: Any, around: list[Any]) -> bool:
     """Whether, after ``statement``, the local ``name`` is at most set to True, then returned."""
     function = around[-1]
     later = [
         node for node in ast.walk(function) if getattr(node, "lineno", 0) > statement.end_lineno
     ]
     returns: list[Any] = [node for node in later if isinstance(node, ast.Return)]
-    if not (returns and all(_returns(name, 3, node) for node in returns) and _runs_once(around)):
+    if not (
+        returns and all(_returns(name, position, node) for node in returns) and _runs_once(around)
+    ):
         return False
-    allowed = {node.value.elts[3] for node in returns}
+    allowed = {node.value.elts[position] for node in returns}
     for node in later:
         match node:
             case ast.Assign([target], ast.Constant(True)):
@@ -127,6 +209,10 @@ def _runs_once(around: list[Any]) -> bool:
 
 def _all(kind: Any, function: ast.AST) -> list[Any]:
     return [node for node in ast.walk(function) if isinstance(node, kind)]
+
+
+def _place_of(frame: FrameType) -> _Place | None:
+    return _place_in(frame.f_code, frame.f_code.co_filename, frame.f_lasti)
 
 
 @lru_cache(256)
