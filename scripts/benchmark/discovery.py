@@ -91,6 +91,8 @@ class Jumps(gym.Env):
 
     def __init__(self, redraws: bool) -> None:
         self.redraws = redraws
+        self.is_blocked = [cell % 5 == 0 for cell in range(1025)]
+        self.wrapped = [cell % 1000 for cell in range(1025)]
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -100,12 +102,12 @@ class Jumps(gym.Env):
     def step(self, action):
         if self.redraws:
             cell = 0
-            while cell % 5 == 0:
+            while self.is_blocked[cell]:
                 cell = self.cell + int(self.np_random.integers(25))
         else:
-            free = [cell for cell in range(self.cell, self.cell + 25) if cell % 5]
+            free = [cell for cell in range(self.cell, self.cell + 25) if not self.is_blocked[cell]]
             cell = int(self.np_random.choice(free))
-        self.cell = cell % 1000
+        self.cell = self.wrapped[cell]
         return self.cell, float(action), False, False, {}
 
 

@@ -69,6 +69,8 @@ def _without_outer_limits(env: Env) -> tuple[Env, int | None]:
     layers: list[Any] = layers_of(env)
     limits = []
     while is_time_limit(layers[0]) or is_bystander(layers[0]):
+        if hasattr(layers[0], "action_masks"):
+            break
         limits.append(layers[0]._max_episode_steps if is_time_limit(layers[0]) else None)
         del layers[0]
     return layers[0], tightest(*limits)

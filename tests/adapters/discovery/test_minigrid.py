@@ -47,7 +47,7 @@ def test_reseed_wrapper_gives_each_seed_its_share():
 
 
 def test_reseed_wrapper_is_refused_where_it_would_repeat_the_draws_of_steps():
-    env = wrappers.ReseedWrapper(make("Dynamic-Obstacles-5x5", n_obstacles=1))
+    env = wrappers.ReseedWrapper(wrappers.StochasticActionWrapper(EmptyEnv(size=4), 0.5, 0))
     with pytest.raises(pe.ModelError, match="remove it and pass reset_seed="):
         pe.discover(env)
 

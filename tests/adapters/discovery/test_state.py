@@ -392,3 +392,39 @@ def test_the_env_is_left_as_it_was_even_when_refused(reward):
     assert pickle.dumps(copy.copy(vars(env))) == before
     assert all(vars(env)[name] is value for name, value in objects.items())
     assert env.grid.flags.writeable
+
+
+@pytest.mark.parametrize("make", [lambda: np.zeros(1), lambda: {0}])
+def test_a_write_deep_in_a_large_table_is_noticed(make):
+    def write(env, taken):
+        item = env.table[7]
+        if isinstance(item, set):
+            (item.add if taken else item.discard)(1)
+        else:
+            item[0] = taken
+
+    env = Walk(**prize(lambda env: 1 in env.table[7], write), table=[make() for _ in range(150)])
+    assert rewards_along(discover(env), THERE_AND_BACK) == [0, 5, 0, 0, 0, 0, 0]
+
+
+class Queue(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(10**6), gym.spaces.Discrete(3)
+
+    def __init__(self):
+        self.calls = itertools.count().__next__  # counts outside of what discovery puts back
+
+    def reset(self, *, seed=None, options=None):
+        self.length = 0
+        return 0, {}
+
+    def step(self, action):
+        self.calls()
+        self.length = max(self.length - action, 0) + int(self.np_random.poisson(1))
+        return self.length, 0, False, False, {}
+
+
+def test_endless_states_are_refused_without_reading_their_rows():
+    env = Queue()
+    with pytest.raises(ModelError, match=r"max_states = 20,000 states \(Queue.length takes"):
+        discover(env, max_states=20_000)
+    assert env.calls() < 100_000  # their rows have over a million outcomes

@@ -59,7 +59,7 @@ class Chooser:
         """The most outcomes that ``one_of`` has had."""
         self._path: Path = ()
         self._rng: Random | None = None
-        self._sites: dict[CallSite, list[int]] = {}
+        self._sites: list[CallSite] = []
         self._thread: int | None = None
         self._fault: BaseException | None = None
 
@@ -72,8 +72,6 @@ class Chooser:
         """Draws follow ``path``. After it they come from ``rng``, or take each first option."""
         self.taken, self.menus, self.dropped = [], [], 0.0
         self._path, self._rng, self._fault = path, rng, None
-        if self._sites:
-            self._sites = {}
         self._thread = get_ident()
         try:
             result = call()
@@ -121,12 +119,6 @@ class Chooser:
         options, depth, path = len(chances), len(self.taken), self._path
         if options == 1:
             return 0
-        if self.watches_loops and self._rng is None:
-            site = call_site(sys._getframe(1))
-            earlier = self._sites.setdefault(site, [])
-            if earlier and depth >= len(path):
-                self.stop(Revisit(site, earlier, options))
-            earlier.append(depth)
         if depth < len(path):
             option = path[depth]
             if option >= options:
@@ -136,11 +128,21 @@ class Chooser:
             [option] = self._rng.choices(range(options), chances)
         else:
             option = 0
-            if depth >= _LONG_PATH and not self.watches_loops:
+            if self.watches_loops:
+                self._check_site(depth, options)
+            elif depth >= _LONG_PATH:
                 self.stop(LongPath())
         self.taken.append(option)
         self.menus.append(chances)
         return option
+
+    def _check_site(self, depth: int, options: int) -> None:
+        """Paths are walked depth first, so the sites of the draws before this one are known."""
+        site = call_site(sys._getframe(2))
+        self._sites[depth:] = [site]
+        earlier = [position for position, other in enumerate(self._sites[:-1]) if other == site]
+        if earlier:
+            self.stop(Revisit(site, earlier, options))
 
 
 ENTRY = Chooser.run.__code__

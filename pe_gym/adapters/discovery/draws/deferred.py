@@ -87,7 +87,7 @@ class DeferredDraw:
                     return entries
         except LookupError:
             pass
-        self._give_up()
+        return self._give_up()
 
     def _look_up(self, frame: FrameType) -> tuple[Any, Any]:
         return look_up_in(frame) or self._give_up()

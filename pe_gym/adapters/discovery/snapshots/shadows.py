@@ -20,8 +20,8 @@ from pe_gym.adapters.discovery.draws.chooser import call_site
 from pe_gym.adapters.discovery.draws.continuous import Continuous
 from pe_gym.adapters.discovery.snapshots.containers import NUMBERS
 from pe_gym.adapters.discovery.snapshots.slots import Variable
-from pe_gym.adapters.discovery.source import only_reports, only_truncates
 from pe_gym.adapters.discovery.snapshots.usage import Comparison, Usage
+from pe_gym.adapters.discovery.source import only_reports, only_truncates
 
 _CONTAINERS = (list, dict, set, deque, tuple, np.ndarray)
 _WRITERS = {"append", "appendleft", "extend", "insert", "add", "discard", "update", "clear", "fill"}
