@@ -71,7 +71,8 @@ def placing_in_one_draw(
         reject_fn: Any = None,
         max_tries: float = math.inf,
     ) -> Any:
-        is_ours = self is ours and type(self.np_random) is GeneratorStandIn
+        generator: Any = self.np_random
+        is_ours = self is ours and type(generator) is GeneratorStandIn
         free, count = _free_cells(self, top, size, reject_fn) if is_ours else ([], 0)
         if not count or (not free and max_tries == math.inf):
             return original(self, obj, top, size, reject_fn, max_tries)

@@ -110,7 +110,7 @@ def _read_guarded(
     while True:
         try:
             with sandboxed(replayed, handling, guards) as sandbox:
-                roles = Roles(named, sandbox.explicit and sandbox.explicit.variable)
+                roles = Roles(named, sandbox.explicit.variable if sandbox.explicit else None)
                 model, kept = _read(sandbox, roles, request, name_of(env))
             return described(model, env, kept)
         except NotConstant as written:
@@ -132,11 +132,12 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, name: str) -> tuple[
     reencoded = _reencodings(sandbox)
     order = ordered_states(graph, blocks, replayer.observer.keys, space, reencoded)
     model = assembled(graph, order, space, len(request.actions), limit)
-    details = {"action_space": request.actions.space, "notes": _notes(graph, roles, sandbox)}
+    model = model.replace(action_space=request.actions.space, notes=_notes(graph, roles, sandbox))
     if minigrid.is_minigrid(sandbox.env):
         acting = [node if node in graph.rows else None for node in order.nodes]
-        details["poses"] = minigrid.poses(sandbox.env.unwrapped, _visits(replayer, acting))
-    model = model.replace(**details)
+        model = model.replace(
+            poses=minigrid.poses(sandbox.env.unwrapped, _visits(replayer, acting))
+        )
 
     audit = Audit(sandbox, model, graph, replayer.observer)
     steps = _AUDIT_STEPS_ON_TRUST if roles.on_trust else _AUDIT_STEPS

@@ -58,9 +58,10 @@ def look_up_in(frame: FrameType) -> tuple[Any, Any] | None:
         _operands[key] = frame.f_code, place and _compiled_operands(place.expression)
     operands = _operands[key][1]
     try:
-        return operands and eval(operands, frame.f_globals, frame.f_locals)
+        pair: tuple[Any, Any] | None = operands and eval(operands, frame.f_globals, frame.f_locals)
     except Exception:  # a private name, say, which the compiler would have changed
         return None
+    return pair
 
 
 def only_reports(frame: FrameType) -> bool:

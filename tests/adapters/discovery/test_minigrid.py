@@ -39,8 +39,8 @@ def test_a_seeded_task_has_its_known_values(task, wrapper, states, highest, rand
 
 
 def test_reseed_wrapper_gives_each_seed_its_share():
-    one, other = (uniform(pe.discover(make("LavaGapS5"), reset_seed=seed)) for seed in (0, 2))
-    env = wrappers.ReseedWrapper(make("LavaGapS5"), seeds=[0, 2, 2])
+    one, other = (uniform(pe.discover(make("LavaGapS5"), reset_seed=seed)) for seed in (0, 1))
+    env = wrappers.ReseedWrapper(make("LavaGapS5"), seeds=[0, 1, 1])
     assert one != other
     assert uniform(pe.discover(env)) == pytest.approx((one + 2 * other) / 3)
     assert env.seed_idx == 0

@@ -1,7 +1,8 @@
 """Decides every random draw of one call, so that the call can be replayed along any path."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from random import Random
 from threading import get_ident
@@ -83,6 +84,15 @@ class Chooser:
         if self._fault is not None:  # even if the env caught it and carried on
             raise self._fault
         return result
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The code inside is ours, and not the env's, so nothing that it does is diverted."""
+        thread, self._thread = self._thread, None
+        try:
+            yield
+        finally:
+            self._thread = thread
 
     def stop(self, fault: BaseException) -> NoReturn:
         self._fault = self._fault or fault

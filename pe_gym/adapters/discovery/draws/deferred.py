@@ -57,7 +57,7 @@ class DeferredDraw:
         return hash(self.outcomes[0])
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(self._compare(operator.ne, 0))
 
     def _compare(self, holds: Callable[[Any, Any], Any], number: Any) -> Any:
         if type(number) not in _PLAIN or type(number) is str:

@@ -48,7 +48,7 @@ class Observer:
         number = known.get(mark)
         if number is None:
             if mark is None or type(self._space) is Discrete:
-                output = observation, 0.0, end > 0, False, {}
+                output: Any = observation, 0.0, end > 0, False, {}
                 key = interpreted(output, is_reset=False, space=self._space)[0]
             else:
                 key = self._key(observation)
@@ -76,7 +76,7 @@ class Observer:
 
 def fingerprint(observation: Any) -> Hashable:
     """Quick to make, and equal only for equal observations. None unless it is all plain data."""
-    cls = type(observation)
+    cls: Any = type(observation)
     if cls in ATOMS:
         plain: Hashable = observation
         return plain

@@ -81,7 +81,7 @@ class Replayer:
         self._roles_in_order = [(variable, roles.of[variable]) for variable in memory.changing]
         self._traced = frozenset((*memory.ignored, *memory.clocks, *memory.counters))
         self._excused = set(filter(roles.is_waived, memory.clocks))
-        self._counts: dict[Hashable, Count] = {}
+        self._counts: dict[Any, Count] = {}
         self._numbers: dict[NodeKey, int] = {}
         self.before_reset = memory.save(memory.values())
         self.plays = 0
@@ -265,7 +265,7 @@ class Replayer:
             checker.check_clocks_at_reset(values)
         elif memory.clocks and shadowed is self._traced:
             checker.check_clocks_at_step(values, time, reward, end)
-        key = [seen, mask]
+        key: list[Hashable] = [seen, mask]
         snapshot = memory.capture(values, key, usage.wrote)
         if usage.reads:  # a shadow has become part of the state
             self.roles.promote(usage.reads)
@@ -314,6 +314,7 @@ class Replayer:
         """Promotes the variables that were asked about, unless no answer changes the result."""
         chooser, usage = self._chooser, self._usage
         draws = chooser.taken, chooser.menus, chooser.dropped
+        pending: list[tuple[Path, frozenset[Variable]]]
         pending = [((position,), asked) for position, asked in enumerate(usage.questions)]
         for lies, asked in pending:
             usage.lies = lies

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from random import Random
 
+from pe_gym.adapters.discovery.draws.chooser import Path
 from pe_gym.adapters.discovery.search.graph import GOES_ON
 from pe_gym.adapters.discovery.search.replay import Replayer
 from pe_gym.adapters.discovery.snapshots.memory import Snapshot
@@ -25,7 +26,8 @@ def dive(
     """
     found, node, rng = set(known), known[-1], Random(0)
     chooser, heaviest = replayer.sandbox.chooser, _weight(replayer.first[node]) + _MOST_GROWTH
-    action, path, misses = 0, (), 1
+    action, misses = 0, 1
+    path: Path = ()
     while len(found) <= most and misses < _MOST_MISSES:
         offered = actions_at(node)
         if misses or action not in offered:

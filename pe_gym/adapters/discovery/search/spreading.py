@@ -37,7 +37,7 @@ class Spreader:
             return None
         finally:
             self._chooser.defer = None
-        leaves = []
+        leaves: list[Leaf] = []
         for leaf in found:
             leaves += leaf[2] if type(leaf[2]) is list else [leaf]
         return leaves

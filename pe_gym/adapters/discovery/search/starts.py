@@ -76,7 +76,7 @@ class StartReader:
         """All that a reset from ``node`` can depend on, as far as is known."""
         memory, key = self._replayer.memory, self._replayer.keys[node]
         values, objects, _ = self._replayer.first[node]
-        case: list[Hashable] = [key[2 + len(self._probed) : -2], key[-1]]
+        case: list[Any] = [key[2 + len(self._probed) : -2], key[-1]]
         sees_objects = False
         for position, variable in enumerate(self._probed):
             value = unwrapped(values[position])

@@ -34,8 +34,20 @@ class _Missing:
 
 MISSING = _Missing()
 
-NUMBERS = frozenset({int, float, *(np.dtype(code).type for code in "bhilqBHILQefd")})
-ATOMS = NUMBERS | {bool, str, bytes, complex, type(None), np.bool_, np.str_, np.bytes_, _Missing}
+NUMBERS: frozenset[type] = frozenset(
+    {int, float, *(np.dtype(code).type for code in "bhilqBHILQefd")}
+)
+ATOMS: frozenset[type] = NUMBERS | {
+    bool,
+    str,
+    bytes,
+    complex,
+    type(None),
+    np.bool_,
+    np.str_,
+    np.bytes_,
+    _Missing,
+}
 
 _DRAWING = {"pygame", "matplotlib", "PIL", "rich", "tqdm", "IPython", "ipykernel", "_pytest"}
 _GENERATORS = (
@@ -102,7 +114,7 @@ def _is_off_limits(cls: type) -> bool:
 def has_changed(item: Any, parts: list[Any]) -> bool:
     """Whether ``item`` no longer holds the ``parts`` that were read from it."""
     if type(item) is np.ndarray and item.flags.c_contiguous and type(parts[0]) is bytes:
-        return item.nbytes != len(parts[0]) or not parts[0].startswith(item)  # makes no copy
+        return item.nbytes != len(parts[0]) or not parts[0].startswith(item.data)  # makes no copy
     kind: Any = kind_of(type(item))
     now = kind.read(item)
     if len(now) != len(parts):

@@ -35,7 +35,7 @@ def read_whole(item: Any) -> list[Any]:
             item = item.numpy(force=True)
         elif _is_instance(item, "torch.nn", "Module"):
             item = [read_whole(tensor) for tensor in item.state_dict().values()]
-        elif sparse.issparse(item):
+        elif _is_sparse(item):
             item = _canonical(item)
         return [pickle.dumps(item)]
     except Exception:  # each library refuses pickling in its own way
@@ -49,7 +49,7 @@ def write_whole(item: Any, parts: list[Any]) -> None:
         item.detach().copy_(item.new_tensor(pickle.loads(parts[0])))
     elif _is_instance(item, "pandas", "Series") or _is_instance(item, "pandas", "DataFrame"):
         item.__setstate__(pickle.loads(parts[0]).__getstate__())
-    elif sparse.issparse(item):
+    elif _is_sparse(item):
         saved = pickle.loads(parts[0])
         changed = (saved != item).nonzero()
         item[changed] = np.asarray(saved[changed]).ravel()
@@ -59,6 +59,10 @@ def write_whole(item: Any, parts: list[Any]) -> None:
             "saved and restored; keep the state in numbers, arrays, containers or plain objects, "
             "or give the env get_state() and set_state()"
         )
+
+
+def _is_sparse(item: Any) -> bool:
+    return bool(sparse.issparse(item))
 
 
 def _canonical(matrix: Any) -> Any:
@@ -76,8 +80,8 @@ def package_of(cls: type) -> str:
     return str(cls.__module__).partition(".")[0]
 
 
-def _subclasses(cls: type) -> Iterator[type]:
-    for subclass in type.__subclasses__(cls):
+def _subclasses(cls: Any) -> Iterator[type]:
+    for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
 

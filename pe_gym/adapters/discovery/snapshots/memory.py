@@ -107,7 +107,7 @@ class Memory:
             counts = map(int, map(unwrapped, values[self._counters]))
             key += map(self._roles.class_of, self.counters, counts)
 
-        types: tuple[Hashable, ...] = ()
+        types: tuple[Any, ...] = ()
         has_records = self._has_waived
         for value in values[self._ignored] if self.ignored else ():
             cls = type(value)

@@ -76,7 +76,8 @@ class Sandbox:
 
     def reset(self) -> Any:
         seed, options, _ = self.handling
-        arguments = {} if options is None else {"options": deepcopy(options)}  # envs pop from it
+        # Envs pop from their options, so each reset gets a copy.
+        arguments: dict[str, Any] = {} if options is None else {"options": deepcopy(options)}
         if self.explicit is not None:
             self.explicit.exists = True
         self.is_resetting = True

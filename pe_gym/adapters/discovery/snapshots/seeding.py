@@ -34,7 +34,8 @@ def with_real_seeding(reset: Callable[[], Any], entropy: Entropy, inventory: Inv
 def _seed(stand_in: Any, kind: Any, undo: ExitStack, seed: Any = None, a: Any = None) -> None:
     """Lends the stand-in the methods of a private generator, so the user's own is not moved."""
     if seed is not None or a is not None:
-        real = kind(a if seed is None else seed)
+        with stand_in._chooser.paused():  # NumPy seeds from the system first, then from the number
+            real = kind(a if seed is None else seed)
         for name in dir(real):
             if not name.startswith("_") and name != "seed":
                 undo.enter_context(patched(stand_in, name, getattr(real, name)))

@@ -46,7 +46,7 @@ class Watch:
         self._orders = list(map(list, self._dicts))
         self._bytes = list(map(np.ndarray.tobytes, self._arrays))
         held = _comparable_items(self._live) if by_identity else []
-        self._holders, self._keys, self._items = zip(*held, strict=True) if held else ((), (), ())
+        self._holders, self._keys, self._items = ([entry[n] for entry in held] for n in range(3))
 
     def is_unchanged(self) -> bool:
         try:
