@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import gymnasium as gym
 
 from pe_gym.adapters.discovery.draws.chooser import Chooser
-from pe_gym.adapters.discovery.snapshots.slots import patched
+from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.old_gym import original_layers
 from pe_gym.adapters.wrappers import Env, is_bystander
 from pe_gym.errors import ModelError

@@ -11,10 +11,10 @@ import numpy as np
 from pe_gym.adapters.details import Kept
 from pe_gym.adapters.discovery.draws.continuous import Continuous
 from pe_gym.adapters.discovery.draws.uncaptured import watching
+from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, TRUNCATED, Graph
 from pe_gym.adapters.discovery.search.observing import Observer, fingerprint
 from pe_gym.adapters.discovery.snapshots.sandbox import Sandbox
-from pe_gym.adapters.discovery.snapshots.slots import patched
 from pe_gym.model import Model, observation_key
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from pe_gym.adapters.discovery.draws.chooser import Chooser
 from pe_gym.adapters.discovery.draws.counts import NEGLIGIBLE
 from pe_gym.adapters.discovery.draws.generators import GeneratorStandIn
-from pe_gym.adapters.discovery.snapshots.slots import patched
+from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.wrappers import Env, author_of, layers_of
 from pe_gym.model.poses import Poses
 

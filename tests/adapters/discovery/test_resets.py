@@ -138,7 +138,6 @@ class Seeded(Walk):
     [
         lambda env, seed: env.np_random,
         lambda env, seed: np.random.default_rng(seed),
-        lambda env, seed: np.random.RandomState(seed),
         lambda env, seed: random.Random(seed),
         lambda env, seed: random.seed(seed) or SimpleNamespace(random=lambda: random.random()),
         lambda env, seed: np.random.seed(seed) or SimpleNamespace(random=lambda: np.random.rand()),

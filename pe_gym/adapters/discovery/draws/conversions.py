@@ -15,8 +15,8 @@ from typing import Any
 from pe_gym.adapters.discovery.draws.continuous import Continuous, lone_draw
 from pe_gym.adapters.discovery.draws.deferred import DeferredDraw
 from pe_gym.adapters.discovery.draws.seeds import DrawnSeed
+from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.discovery.snapshots.shadows import converted, is_shadow
-from pe_gym.adapters.discovery.snapshots.slots import patched
 
 _DRAWS = (Continuous, DeferredDraw, DrawnSeed)
 

@@ -9,13 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pe_gym.adapters.discovery.snapshots.containers import (
-    ATOMS,
-    MISSING,
-    WHOLE,
-    has_changed,
-    kind_of,
-)
+from pe_gym.adapters.discovery.patching import MISSING
+from pe_gym.adapters.discovery.snapshots.containers import ATOMS, WHOLE, has_changed, kind_of
 from pe_gym.adapters.discovery.snapshots.guards import NotConstant, TableGuard
 from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable
 from pe_gym.adapters.discovery.snapshots.watch import Saved, Watch, write_attributes

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from pe_gym.adapters.discovery.patching import MISSING, Missing
 from pe_gym.adapters.discovery.snapshots.libraries import (
     is_library_object,
     package_of,
@@ -27,12 +28,6 @@ from pe_gym.adapters.discovery.snapshots.libraries import (
 
 _Fact = TypeVar("_Fact")
 
-
-class _Missing:
-    """The value of an attribute that does not exist."""
-
-
-MISSING = _Missing()
 
 NUMBERS: frozenset[type] = frozenset(
     {int, float, *(np.dtype(code).type for code in "bhilqBHILQefd")}
@@ -46,7 +41,7 @@ ATOMS: frozenset[type] = NUMBERS | {
     np.bool_,
     np.str_,
     np.bytes_,
-    _Missing,
+    Missing,
 }
 
 _DRAWING = {"pygame", "matplotlib", "PIL", "rich", "tqdm", "IPython", "ipykernel", "_pytest"}

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
-from pe_gym.adapters.discovery.snapshots.containers import MISSING
+from pe_gym.adapters.discovery.patching import MISSING
 from pe_gym.adapters.discovery.snapshots.objects import SavedObjects
 from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable
 from pe_gym.errors import ModelError

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from pe_gym.adapters.discovery.draws.chooser import Chooser
-from pe_gym.adapters.discovery.snapshots.slots import patched
+from pe_gym.adapters.discovery.patching import patched
 
 _SKIPPED = ("handle", "isEnabledFor", "addHandler", "removeHandler", "setLevel")
 

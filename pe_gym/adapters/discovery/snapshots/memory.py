@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from pe_gym.adapters.discovery.patching import MISSING
 from pe_gym.adapters.discovery.snapshots.constants import Constants
-from pe_gym.adapters.discovery.snapshots.containers import ATOMS, MISSING, NUMBERS
+from pe_gym.adapters.discovery.snapshots.containers import ATOMS, NUMBERS
 from pe_gym.adapters.discovery.snapshots.guards import TableGuard
 from pe_gym.adapters.discovery.snapshots.objects import SavedObjects, SavedRecords
 from pe_gym.adapters.discovery.snapshots.roles import Role, Roles

@@ -17,12 +17,12 @@ from pe_gym.adapters.discovery import minigrid
 from pe_gym.adapters.discovery.draws.chooser import Chooser
 from pe_gym.adapters.discovery.draws.conversions import lenient_conversions
 from pe_gym.adapters.discovery.draws.entropy import Entropy, is_real_generator
-from pe_gym.adapters.discovery.snapshots.containers import MISSING
+from pe_gym.adapters.discovery.patching import MISSING, patched
 from pe_gym.adapters.discovery.snapshots.explicit import Accessors, ExplicitState
 from pe_gym.adapters.discovery.snapshots.guards import TableGuard, frozen_arrays
 from pe_gym.adapters.discovery.snapshots.loggers import quiet
 from pe_gym.adapters.discovery.snapshots.seeding import with_real_seeding
-from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable, patched
+from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable
 from pe_gym.adapters.recorders import bypassing_watchers, muted, muting_files
 from pe_gym.adapters.wrappers import Env, layers_of
 

@@ -3,8 +3,7 @@
 import dis
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, ModuleType
@@ -12,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from pe_gym.adapters.discovery.patching import MISSING, assign, names_of
+from pe_gym.adapters.discovery.patching import patched as patched
 from pe_gym.adapters.discovery.snapshots import containers
 from pe_gym.adapters.discovery.snapshots.containers import (
     ATOMS,
-    MISSING,
     has_attributes,
     has_changed,
     kind_of,
@@ -47,7 +47,7 @@ class Variable:
         """A quicker ``set``, for any value but ``MISSING``."""
         if self.name is None or isinstance(self.owner, type):
             return self.set
-        return partial(_names_of(self.owner).__setitem__, self.name)
+        return partial(names_of(self.owner).__setitem__, self.name)
 
 
 @dataclass(eq=False)
@@ -59,18 +59,8 @@ class Namespace:
 
     def variable(self, name: str) -> Variable:
         read = partial(self.view.get, name, MISSING)
-        write = partial(_assign, self.owner, name)
+        write = partial(assign, self.owner, name)
         return Variable(f"{self.label}.{name}", self.owner, read, write, name)
-
-
-@contextmanager
-def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = _names_of(owner).get(name, MISSING)
-    _assign(owner, name, value)
-    try:
-        yield
-    finally:
-        _assign(owner, name, before)
 
 
 class Inventory:
@@ -165,7 +155,7 @@ class Inventory:
         )
 
     def _namespace(self, owner: Any, label: str) -> Namespace:
-        view = _names_of(owner)
+        view = names_of(owner)
         return self.namespaces.setdefault(id(owner), Namespace(label, owner, view, set(view)))
 
     def _add_all(self, owner: Any, label: str) -> None:
@@ -211,25 +201,6 @@ class Inventory:
             if (id(scope), name) not in self._globals:
                 self._globals.add((id(scope), name))
                 self._add(namespace.variable(name))
-
-
-def _names_of(owner: Any) -> Any:
-    """A module's globals are their own owner."""
-    return owner if type(owner) is dict else vars(owner)
-
-
-def _assign(owner: Any, name: str, value: Any) -> None:
-    if isinstance(owner, type):
-        if value is not MISSING:
-            setattr(owner, name, value)
-        elif name in vars(owner):
-            delattr(owner, name)
-        return
-    attributes = _names_of(owner)
-    if value is MISSING:
-        attributes.pop(name, None)
-    else:
-        attributes[name] = value
 
 
 def _may_hold_state(name: str) -> bool:
