@@ -13,9 +13,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pe_gym.adapters.discovery.draws.continuous import Continuous, lone_draw
-from pe_gym.adapters.discovery.draws.deferred import DeferredDraw
 from pe_gym.adapters.discovery.draws.seeds import DrawnSeed
 from pe_gym.adapters.discovery.patching import patched
+from pe_gym.adapters.discovery.snapshots.deferred import DeferredDraw
 from pe_gym.adapters.discovery.snapshots.shadows import converted, is_shadow
 
 _DRAWS = (Continuous, DeferredDraw, DrawnSeed)

@@ -9,13 +9,13 @@ from random import Random
 from typing import Any, NamedTuple
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned, Diverged, Path
-from pe_gym.adapters.discovery.draws.deferred import DeferredDraw, NotPassedThrough
 from pe_gym.adapters.discovery.draws.uncaptured import watching
 from pe_gym.adapters.discovery.patching import MISSING
 from pe_gym.adapters.discovery.search.checks import RoleChecker
 from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, Arrival, End
 from pe_gym.adapters.discovery.search.masks import MaskReader
 from pe_gym.adapters.discovery.search.observing import Observer
+from pe_gym.adapters.discovery.snapshots.deferred import DeferredDraw, NotPassedThrough
 from pe_gym.adapters.discovery.snapshots.guards import NotConstant, check_read_only
 from pe_gym.adapters.discovery.snapshots.memory import Memory, Snapshot
 from pe_gym.adapters.discovery.snapshots.roles import Revised, Role, Roles

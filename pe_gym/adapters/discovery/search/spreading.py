@@ -9,8 +9,8 @@ from typing import Any
 
 from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
 from pe_gym.adapters.discovery.draws.chooser import Path
-from pe_gym.adapters.discovery.draws.deferred import DeferredDraw, NotPassedThrough
 from pe_gym.adapters.discovery.search.replay import Origin, Replayer
+from pe_gym.adapters.discovery.snapshots.deferred import DeferredDraw, NotPassedThrough
 
 _WIDE = 16  # outcomes
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
 from pe_gym.adapters.discovery.draws.chooser import Path

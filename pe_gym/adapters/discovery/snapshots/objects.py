@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from pe_gym.adapters.discovery.draws.continuous import Continuous
-from pe_gym.adapters.discovery.draws.deferred import DeferredDraw, NotPassedThrough
 from pe_gym.adapters.discovery.draws.entropy import is_real_generator
 from pe_gym.adapters.discovery.draws.seeds import RESEEDED, DrawnSeed
 from pe_gym.adapters.discovery.snapshots.containers import (
@@ -19,6 +18,7 @@ from pe_gym.adapters.discovery.snapshots.containers import (
     kind_of,
     members_of,
 )
+from pe_gym.adapters.discovery.snapshots.deferred import DeferredDraw, NotPassedThrough
 from pe_gym.adapters.discovery.snapshots.shadows import SHADOWS, read, unwrapped
 from pe_gym.adapters.discovery.snapshots.watch import Saved, Watch, write_attributes
 from pe_gym.errors import ModelError
