@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pe_gym.arrays import EPSILON, Floats, Ints, Mask
+from pe_gym.compiling import Kernel
 from pe_gym.errors import PolicyError
 from pe_gym.model import Interface
 from pe_gym.model.outcomes import SUM_TOLERANCE
@@ -50,13 +51,12 @@ def _checked_actions(interface: Interface, chosen: Ints, actions: NDArray[Any]) 
 
 
 def _checked_probabilities(interface: Interface, chances: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        totals = chances @ np.ones(interface.n_actions)
-    rounding = 2 * interface.n_actions * EPSILON
-    normal = chances.min() >= 0 and 1 - rounding <= totals.min() and totals.max() <= 1 + rounding
-    if normal and (interface.offers_every_action or not chances[~interface.available].any()):
+    if _all_normal(
+        np.ascontiguousarray(chances), interface.available, 2 * interface.n_actions * EPSILON
+    ):
         return chances
-
+    with np.errstate(all="ignore"):
+        totals = chances.sum(axis=1)
     improper, unoffered = ~sums_to_one(chances), (chances != 0) & ~interface.available
     faulty = improper | unoffered.any(axis=1)
     if (state := _first_acting(interface, faulty)) is not None:
@@ -70,6 +70,21 @@ def _checked_probabilities(interface: Interface, chances: Floats) -> Floats:
     chances[faulty], totals[faulty] = Policy.uniform(interface).probabilities[faulty], 1
     chances /= totals[:, None]
     return chances
+
+
+@Kernel
+def _all_normal(chances: Floats, offered: Mask, rounding: float) -> bool:
+    """Whether every row is already a distribution over the actions on offer."""
+    for state in range(chances.shape[0]):
+        total = 0.0
+        for action in range(chances.shape[1]):
+            chance = chances[state, action]
+            if chance < 0 or (chance != 0 and not offered[state, action]):
+                return False
+            total += chance
+        if not abs(total - 1) <= rounding:
+            return False
+    return True
 
 
 def refuse_peeking(interface: Interface, rule: NDArray[Any]) -> None:

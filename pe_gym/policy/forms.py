@@ -48,6 +48,9 @@ def read_policy(
     thing: Any, interface: Interface, output: str | None = None, deterministic: bool = True
 ) -> Policy:
     """``as_policy`` for an interface. ``"optimal"`` must have been resolved by the caller."""
+    plain = type(thing) is np.ndarray and output is None and thing.dtype.kind in "biuf"
+    if plain and (rule := _array_rule(thing, interface)) is not None:  # the usual case in a loop
+        return Policy.of_rule(interface, rule)
     thing = getattr(thing, "policy", thing) if isinstance(thing, Result) else thing
     if output is not None and not is_code(thing):
         raise PolicyError(f"output= describes a function or module, not {reprlib.repr(thing)}")
@@ -179,7 +182,7 @@ def _array_rule(array: NDArray[Any], interface: Interface) -> NDArray[Any] | Non
     as_actions = array.ndim == 1 and actions.numbered
     if not as_actions and array.shape[1:] != (interface.n_actions,):
         return None
-    if not as_actions and actions.find(array[0]) is not None:  # an action with several parts
+    if not actions.numbered and actions.find(array[0]) is not None:  # an action with several parts
         return None
     if by_observation and not interface.states_are_observations:
         array = array[interface.index]

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from pe_gym.errors import PolicyError
 from pe_gym.model import Interface
 from pe_gym.model.observations import observation_in, observation_key
 from pe_gym.policy.agents.steady import steady_answers
@@ -132,9 +133,9 @@ def _array_entries(array: NDArray[Any], interface: Interface | None, q_table: bo
     return Entries(answers, lambda i: f"entry {keys[i]}", keys)
 
 
-def wrong_shape(shape: tuple[int, ...], interface: Interface) -> ValueError:
+def wrong_shape(shape: tuple[int, ...], interface: Interface) -> PolicyError:
     size = len(interface.observations) if interface.observations.numbered else interface.n_states
-    return ValueError(
+    return PolicyError(
         f"the array has shape {shape}; it must be ({size},) with an action for each state, or "
         f"({size}, {interface.n_actions}) with probabilities"
         + ". For a rule at each step, pass TimedPolicy(array)"
