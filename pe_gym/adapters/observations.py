@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from pe_gym.adapters.discovery.snapshots.slots import patched
+from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.wrappers import Env, layers_of
 from pe_gym.model import observation_key
 

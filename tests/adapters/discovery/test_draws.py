@@ -147,6 +147,7 @@ def few_tries(rng):
         (lambda _: stats.bernoulli.rvs(0.25), COIN),
         (lambda g: stats.bernoulli(0.25).rvs(random_state=g), COIN),
         (lambda _: stats.norm(3, 2).rvs() > 3, {0: 0.5, 1: 0.5}),
+        (lambda _: np.random.RandomState(7).randint(3), {0: 1}),
         (lambda _: random.Random(None).randrange(3), THIRDS),
         (lambda _: isinstance(random.Random(1), random.Random), {1: 1}),
         (lambda _: random.uniform(0, 4) < 1, COIN),

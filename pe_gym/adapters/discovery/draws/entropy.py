@@ -18,8 +18,7 @@ from pe_gym.adapters.discovery.draws.generators import (
 )
 from pe_gym.adapters.discovery.draws.seeds import is_fresh
 from pe_gym.adapters.discovery.draws.uncaptured import ADVICE
-from pe_gym.adapters.discovery.draws.uncaptured import watching as watching
-from pe_gym.adapters.discovery.snapshots.slots import patched
+from pe_gym.adapters.discovery.patching import patched
 
 _REAL_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _STAND_INS = (GeneratorStandIn, RandomStateStandIn, RandomStandIn)
@@ -92,7 +91,7 @@ class Entropy:
         if (old := sys.modules.get("gym.utils.seeding")) is not None:
             makers.append((old, "np_random", (self.stand_in_for(old.np_random(0)[0]), None)))
         for owner, name, stand_in in makers:
-            yield owner, name, _unless_seeded(getattr(owner, name), stand_in)
+            yield owner, name, self._unless_seeded(getattr(owner, name), stand_in)
 
     def _others(self) -> Iterator[_Patch]:
         _, legacy, _ = self.stand_ins
@@ -113,6 +112,18 @@ class Entropy:
 
         yield random.Random, "seed", seed_unless_from_system
 
+    def _unless_seeded(self, real: Callable[..., Any], unseeded: Any) -> Callable[..., Any]:
+        kind = type(unseeded[0] if type(unseeded) is tuple else unseeded)
+
+        def make(*arguments: Any, **options: Any) -> Any:
+            seed = next(iter((*arguments, *options.values())), None)
+            if type(seed) in _STAND_INS or is_fresh(seed, kind):
+                return unseeded
+            with self._chooser.paused():  # RandomState(7) first seeds itself from the system
+                return real(*arguments, **options)
+
+        return make
+
     def _divert(self, real: Callable[..., Any], substitute: Callable[..., Any]) -> Any:
         chooser = self._chooser
 
@@ -130,18 +141,6 @@ class Entropy:
 def _method(stand_in: Any, name: str) -> Callable[..., Any]:
     """Looked up only when called, since looking up an unsupported draw refuses it."""
     return lambda *arguments, **options: getattr(stand_in, name)(*arguments, **options)
-
-
-def _unless_seeded(real: Callable[..., Any], unseeded: Any) -> Callable[..., Any]:
-    kind = type(unseeded[0] if type(unseeded) is tuple else unseeded)
-
-    def make(*arguments: Any, **options: Any) -> Any:
-        seed = next(iter((*arguments, *options.values())), None)
-        if type(seed) in _STAND_INS or is_fresh(seed, kind):
-            return unseeded
-        return real(*arguments, **options)
-
-    return make
 
 
 def _drawing_from(stand_in: Any, rvs: Callable[..., Any]) -> Callable[..., Any]:

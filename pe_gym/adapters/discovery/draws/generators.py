@@ -12,8 +12,7 @@ import numpy as np
 from pe_gym.adapters.discovery.draws import counts, laws
 from pe_gym.adapters.discovery.draws.chooser import MAX_BRANCHES, Chooser
 from pe_gym.adapters.discovery.draws.continuous import drawn
-from pe_gym.adapters.discovery.draws.seeds import RESEEDED as RESEEDED
-from pe_gym.adapters.discovery.draws.seeds import DrawnSeed, is_fresh
+from pe_gym.adapters.discovery.draws.seeds import RESEEDED, DrawnSeed, is_fresh
 
 _SCALARS = frozenset({int, float, np.int64, np.int32, np.float64})
 
