@@ -11,7 +11,7 @@ from pe_gym.policy.agents.baselines import as_trained
 from pe_gym.policy.agents.tensors import evaluating
 
 
-class ExactEvalCallback(BaseCallback):
+class ExactEvalCallback(BaseCallback):  # type: ignore[misc]
     """Scores the agent exactly on ``env``: at the start, ``every`` so many steps, and at the end.
 
     ``tracker`` follows the policy that the agent samples from, and ``greedy_tracker`` its greedy

@@ -4,21 +4,16 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from pe_gym import sampling
 from pe_gym.adapters import as_model
 from pe_gym.cli import options
 from pe_gym.cli.failures import CHECK_FAILED
-from pe_gym.cli.forecast import FIELDS as FORECAST_FIELDS
 from pe_gym.cli.inputs import open_policy, open_source
-from pe_gym.cli.reports import fields_of, print_json, write_image
+from pe_gym.cli.reports import print_result, write_image
 from pe_gym.cli.rollout import DEFAULT_EPISODES, EpisodeCount
 from pe_gym.sampling.comparing.claims import claimed_model
-from pe_gym.sampling.play.rollouts import checked_run
-
-_FIELDS = (
-    *("agrees", "exact", "sampled", "interval", "checks", "contradictions"),
-    *("pairs_tried", "pairs_untried", "notes"),
-)
+from pe_gym.sampling.comparing.comparison import compared
+from pe_gym.sampling.play.origins import Origin
+from pe_gym.sampling.play.rollouts import checked_request
 
 
 def compare(
@@ -35,6 +30,7 @@ def compare(
     epsilon: options.Epsilon = 0.0,
     horizon: options.Horizon = None,
     env_args: options.EnvArgs = None,
+    reset_seed: options.ResetSeed = None,
     as_json: options.Json = False,
     image: options.Image = None,
 ) -> None:
@@ -43,18 +39,14 @@ def compare(
     Plays the policy on the real env, and tests the return, the length, the endings and each
     action's outcomes against the model. Exits 0 if they agree and 1 if not.
     """
-    checked_run(episodes, seed, horizon)
-    env = open_source(source, env_args)
+    request = checked_request(episodes, seed, horizon, gamma)
+    origin = Origin(open_source(source, env_args), reset_seed)
     table = None if model is None else as_model(open_source(model))
-    chosen = open_policy(policy, claimed_model(env, table), q_table, epsilon)
-    result = sampling.compare(
-        env, chosen, gamma=gamma, episodes=episodes, seed=seed, model=table, horizon=horizon
-    )
-    write_image(env, result, image)
-    if as_json:
-        forecast = fields_of(result.forecast, *FORECAST_FIELDS)
-        print_json(fields_of(result, *_FIELDS) | {"episodes": episodes, "forecast": forecast})
-    else:
-        print(result)
+    with origin.opened() as world:
+        claim = claimed_model(origin, world, table)
+        chosen = open_policy(policy, claim, q_table, epsilon)
+        result = compared(origin, world, claim, chosen, request)
+    write_image(claim, result, image)
+    print_result(result, as_json)
     if not result.agrees:
         raise Exit(CHECK_FAILED)

@@ -1,41 +1,65 @@
 """``pe-gym estimate``."""
 
-from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from pe_gym import sampling
-from pe_gym.adapters import as_model
 from pe_gym.cli import options
-from pe_gym.cli.inputs import open_source
-from pe_gym.cli.reports import fields_of, print_json, write_image
-from pe_gym.cli.rollout import DEFAULT_EPISODES, EpisodeCount, Simulate, open_playable
-from pe_gym.errors import ConvergenceError, ModelError
-from pe_gym.sampling.play.rollouts import checked_run
-from pe_gym.sampling.prediction.estimators import METHODS, checked_methods
+from pe_gym.cli.inputs import open_policy, open_source
+from pe_gym.cli.reports import print_result, write_image
+from pe_gym.cli.rollout import DEFAULT_EPISODES, Simulate, Start, listed_values, open_playable
+from pe_gym.files import load_policy
+from pe_gym.files.episodes.loading import episodes_in
+from pe_gym.files.python_files import python_target
+from pe_gym.sampling.play.origins import Origin
+from pe_gym.sampling.play.rollouts import checked_request, origin_of, played
+from pe_gym.sampling.prediction.estimators import METHODS, estimators_for
+from pe_gym.sampling.prediction.off_policy import ESTIMATED
+from pe_gym.sheets import literal
 
 
 def estimate(
-    source: options.Source,
-    policy: options.Policy,
     gamma: options.Gamma,
+    source: Annotated[
+        str | None,
+        Argument(metavar="[SOURCE]", help="An env, map or model. A log needs none."),
+    ] = None,
+    policy: Annotated[
+        str | None,
+        Option(
+            "--policy",
+            metavar="POLICY",
+            help="The policy that plays, as for evaluate. For a log, the one that played, or "
+            "estimated; by default its probability column is used.",
+        ),
+    ] = None,
+    episodes_file: Annotated[
+        Path | None,
+        Option("--episodes-file", help="A log of episodes (.csv or .npz) to learn from."),
+    ] = None,
     methods: Annotated[
         list[str] | None,
         Option("--method", help=f"{', '.join(METHODS)}. Repeat it for more; the default is all."),
     ] = None,
-    episodes: EpisodeCount = DEFAULT_EPISODES,
+    episodes: Annotated[
+        int | None, Option("--episodes", help="How many to play in each run.  [default: 1000]")
+    ] = None,
+    runs: Annotated[int, Option("--runs", help="Average the errors of so many runs.")] = 1,
     seed: options.Seed = None,
     simulate: Simulate = False,
+    start: Start = None,
     target_policy: Annotated[
         str | None,
         Option("--target-policy", metavar="POLICY", help="Estimate this one while --policy plays."),
     ] = None,
     alpha: Annotated[
-        float | None, Option("--alpha", help="A fixed step size for TD, in place of a fading one.")
+        str | None, Option("--alpha", help="A fixed step size, or several: 0.05,0.1.")
     ] = None,
-    n: Annotated[int | None, Option("--n", help="The steps of n-step TD.  [default: 4]")] = None,
-    lam: Annotated[float | None, Option("--lam", help="TD's lambda.  [default: 0.8]")] = None,
+    n: Annotated[str | None, Option("--n", help="The steps of n-step TD.  [default: 4]")] = None,
+    lam: Annotated[str | None, Option("--lam", help="TD's lambda.  [default: 0.8]")] = None,
+    initial: options.Initial = None,
     curves: Annotated[
         bool, Option("--curves", help="Show the error as episodes grow, even for one method.")
     ] = False,
@@ -43,43 +67,61 @@ def estimate(
     epsilon: options.Epsilon = 0.0,
     horizon: options.Horizon = None,
     env_args: options.EnvArgs = None,
+    reset_seed: options.ResetSeed = None,
     as_json: options.Json = False,
     image: options.Image = None,
 ) -> None:
-    """Learn values from episodes, by Monte Carlo or TD.
+    """Learn values from episodes that it plays, or from a log.
 
     One --method gives its values and its error. Several, or none, give each method's error
     against the exact values as episodes grow.
     """
-    checked_run(episodes, seed, horizon)
-    settings: dict[str, Any] = {"policy": target_policy, "alpha": alpha, "n": n, "lam": lam}
-    names = checked_methods(methods or None, settings)
-    env = open_source(source, env_args)
-    world = as_model(env) if simulate else env
-    if target_policy is not None:
-        settings["policy"] = open_playable(target_policy, world)
-    chosen = open_playable(policy, world, q_table, epsilon)
-    played = sampling.rollout(
-        world, chosen, episodes=episodes, seed=seed, horizon=horizon, gamma=gamma
-    )
+    settings: dict[str, Any] = {"policy": target_policy, "initial": initial and literal(initial)}
+    settings |= {"alpha": listed_values(alpha), "n": listed_values(n), "lam": listed_values(lam)}
+    estimators = estimators_for(methods or None, gamma, settings)
+    if episodes_file is None:
+        if source is None or policy is None:
+            raise ValueError("give SOURCE and --policy to play episodes, or --episodes-file")
+        each = checked_request(
+            DEFAULT_EPISODES if episodes is None else episodes, seed, horizon, gamma
+        )
+        request = checked_request(each.episodes * max(runs, 1), seed, horizon, gamma)
+        origin = origin_of(open_source(source, env_args), reset_seed, start, simulate)
+        settings["policy"] = target_policy and open_playable(target_policy, origin)
+        sample = played(origin, open_playable(policy, origin, q_table, epsilon), request)
+    else:
+        if simulate or any(option is not None for option in (episodes, seed, start, horizon)):
+            raise ValueError(
+                "a log's episodes are already played; "
+                "leave out --episodes, --seed, --simulate, --start and --horizon"
+            )
+        origin = Origin(source and open_source(source, env_args), reset_seed)
+        sample = episodes_in(episodes_file, origin)
+        settings["policy"] = _policy_of_log(target_policy, sample)
+        settings["behaviour"] = _policy_of_log(policy, sample, q_table, epsilon)
+
     result: sampling.Estimate | sampling.LearningCurves
-    if len(names) == 1 and not curves:
-        result = sampling.estimate(played, gamma=gamma, method=names[0], **settings)
+    if len(estimators) == 1 and runs == 1 and not curves:
+        result = sampling.estimate(sample, gamma=gamma, method=(methods or [""])[0], **settings)
     else:
-        result = sampling.learning_curves(played, gamma=gamma, methods=names, **settings)
-    write_image(env, result, image)
-    if as_json:
-        print_json(_fields(result))
-    else:
-        print(result)
+        if episodes_file and target_policy and not (curves or image):
+            settings["points"] = 1
+        result = sampling.learning_curves(
+            sample, gamma=gamma, methods=methods or None, runs=runs, **settings
+        )
+    write_image(origin.known, result, image)
+    print_result(result, as_json)
 
 
-def _fields(result: sampling.Estimate | sampling.LearningCurves) -> dict[str, Any]:
-    if isinstance(result, sampling.LearningCurves):
-        estimates = {method: _fields(found) for method, found in result.estimates.items()}
-        return fields_of(result, "episodes", "errors") | {"estimates": estimates}
-    names = ("method", "gamma", "observations", "values", "visits", "stderr", "start_value")
-    exact = dict.fromkeys(("target", "target_name", "error"))
-    with suppress(ModelError, ConvergenceError):  # they stay null where no limit can be computed
-        exact = fields_of(result, *exact)
-    return fields_of(result, *names) | exact
+def _policy_of_log(
+    policy: str | None, log: sampling.Episodes, q_table: bool = False, epsilon: float = 0.0
+) -> Any:
+    """With no env to match it against, a table is taken as it is written."""
+    if policy is None or policy == ESTIMATED:
+        return policy
+    if log.origin.names_no_env and not python_target(policy):
+        if Path(policy).is_file():
+            return load_policy(policy, q_table=q_table, epsilon=epsilon)
+        if isinstance(listed := literal(policy), list | tuple):
+            return listed
+    return open_policy(policy, log.origin.known or log.interface, q_table, epsilon)

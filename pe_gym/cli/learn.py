@@ -90,4 +90,5 @@ def _rate(text: str) -> Any:
     if not (decay := _DECAY.fullmatch(text.strip())):
         return literal(text)
     first, last, episodes, linear = decay.groups()
-    return learning.Decay(literal(first), literal(last), episodes and int(episodes), bool(linear))
+    span = None if episodes is None else int(episodes)
+    return learning.Decay(literal(first), literal(last), span, bool(linear))

@@ -1,18 +1,21 @@
 """``pe-gym rollout``, and what the other verbs that play episodes share with it."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from pe_gym import sampling
-from pe_gym.adapters import as_model
 from pe_gym.cli import options
 from pe_gym.cli.inputs import open_policy, open_source
-from pe_gym.cli.reports import fields_of, print_json, write_image
-from pe_gym.errors import ModelError
-from pe_gym.sampling.play.actors import blank_model, numbered
-from pe_gym.sampling.play.rollouts import checked_run, spaces_of
+from pe_gym.cli.reports import print_json, print_result, write_image
+from pe_gym.errors import ModelError, PolicyError
+from pe_gym.files.results import checked_suffix, save_result
+from pe_gym.results import fields_of
+from pe_gym.sampling.play.episodes import STEP_FIELDS
+from pe_gym.sampling.play.origins import Origin, interface_of
+from pe_gym.sampling.play.rollouts import checked_request, origin_of, played
 from pe_gym.sheets import literal
 
 EpisodeCount = Annotated[int, Option("--episodes", help="How many episodes to play.")]
@@ -25,7 +28,6 @@ Start = Annotated[
 ]
 DEFAULT_EPISODES = 1_000
 _ANYWHERE = "any observation"  # stands for those of a space that cannot be listed
-_STEP_FIELDS = ("offsets", "observations", "actions", "rewards", "next_observations", "done")
 
 
 def rollout(
@@ -38,44 +40,51 @@ def rollout(
     episodes: EpisodeCount = DEFAULT_EPISODES,
     seed: options.Seed = None,
     simulate: Simulate = False,
+    start: Start = None,
     q_table: options.QTable = False,
     epsilon: options.Epsilon = 0.0,
     horizon: options.Horizon = None,
     env_args: options.EnvArgs = None,
+    reset_seed: options.ResetSeed = None,
     as_json: options.Json = False,
     steps: Annotated[bool, Option("--steps", help="Print JSON that lists every step.")] = False,
     image: options.Image = None,
+    output: Annotated[
+        Path | None, Option("--output", help="Save every step as .csv, or the totals as .json.")
+    ] = None,
 ) -> None:
     """Play a policy and summarise its episodes."""
-    checked_run(episodes, seed, horizon)
+    request = checked_request(episodes, seed, horizon, gamma)
+    request = request._replace(keep_steps=steps or image is not None or output is not None)
+    if output is not None:
+        checked_suffix(output)
     env = open_source(source, env_args)
-    world = as_model(env) if simulate else env
-    result = sampling.rollout(
-        world,
-        open_playable(policy, world, q_table, epsilon),
-        episodes=episodes,
-        seed=seed,
-        horizon=horizon,
-        gamma=gamma,
-        keep_steps=steps or image is not None,
-    )
+    origin = origin_of(env, reset_seed, start, simulate)
+    result = played(origin, open_playable(policy, origin, q_table, epsilon), request)
+    if output is not None:
+        save_result(result, output)
     write_image(env, result, image)
-    if as_json or steps:
-        names = ("lengths", "terminated", "truncated", "gamma", "horizon", "seed")
-        returns = result.returns(1.0 if gamma is None else gamma)
-        print_json({"returns": returns} | fields_of(result, *names, *_STEP_FIELDS * steps))
+    if steps:
+        print_json(result.fields() | fields_of(result, *STEP_FIELDS))
     else:
-        print(result)
+        print_result(result, as_json)
 
 
-def open_playable(policy: str, world: Any, q_table: bool = False, epsilon: float = 0.0) -> Any:
-    """``open_policy``, but for an env with no model, read against its spaces alone."""
-    try:
-        model = as_model(world)
-    except ModelError:
-        seen, actions = spaces_of(world)
-        model = blank_model(numbered(seen) or [_ANYWHERE], seen, actions)
-    chosen = open_policy(policy, model, q_table, epsilon)
+def open_playable(policy: str, origin: Origin, q_table: bool = False, epsilon: float = 0.0) -> Any:
+    """``open_policy``. An env is discovered only if its spaces do not explain the policy."""
+    with origin.opened() as world:
+        if origin.known is not None:
+            return open_policy(policy, origin.known, q_table, epsilon)
+        env = interface_of(world)
+        try:
+            chosen = open_policy(
+                policy, replace(env, shown=env.shown or [_ANYWHERE]), q_table, epsilon
+            )
+        except PolicyError as error:
+            try:
+                return open_policy(policy, origin.model(world), q_table, epsilon)
+            except ModelError:
+                raise error from None
     if isinstance(chosen, dict) and _ANYWHERE in chosen:
         return lambda _: chosen[_ANYWHERE]
     return chosen

@@ -30,7 +30,7 @@ def test_maximization_bias_pays_noise():
     env = gym.make("pe_gym/MaximizationBias-v0", deviation=2)
     left = pe.forecast(env, [0, 3, 0], gamma=1)
     assert (left.mean, left.std) == approx((-0.1, 2))
-    for source in (env,):
+    for source in (env, pe.from_env(env)):
         assert np.std(pe.rollout(source, [0, 3, 0], episodes=500, seed=0).returns(1)) == approx(
             2, rel=0.12
         )

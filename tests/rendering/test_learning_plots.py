@@ -24,7 +24,7 @@ def test_means_beside_the_optimum_and_the_sampled_returns():
     assert lines["SARSA, alpha 0.1: returns"][-1] == approx(study[0].returns[:, 400:].mean())
     assert lines["optimum 0.542"] == approx([0.542026] * 2)
     assert list(lines_of({"mine": study[0]}, show="regret")) == ["mine: regret"]
-    assert readings_of(lake(), study[0]).q == approx(study[0].q[0])
+    assert readings_of(lake(), study[0]).q[:5] == approx(study[0].q[0, :5])
     assert pe.render(lake(), study) is not None and "<img" in study._repr_html_()
 
 

@@ -20,6 +20,7 @@ from pe_gym.learning.control.acting import (
     wants_episode,
 )
 from pe_gym.learning.control.multi_step import Trajectory
+from pe_gym.sampling.play.drawing import discounted
 
 
 class Critic(NamedTuple):
@@ -51,7 +52,7 @@ def reinforce(env: Env, agent: Agent, critic: Critic, pi: Floats, episode: Traje
             v[s] += critic.alpha * delta
             _softmax(theta, s, pi)
             _ascend(theta, s, actions[t], pi, alpha * discount * delta)
-            discount = _next_discount(discount, gamma)
+            discount = discounted(discount, gamma)
 
 
 @Kernel
@@ -68,7 +69,7 @@ def actor_critic(env: Env, agent: Agent, critic: Critic, pi: Floats) -> None:
             delta = reward + gamma * (0.0 if done else v[next_s]) - v[s]
             v[s] += critic.alpha * delta
             _ascend(theta, s, a, pi, alpha * discount * delta)
-            s, discount = next_s, _next_discount(discount, gamma)
+            s, discount = next_s, discounted(discount, gamma)
 
 
 @helper
@@ -96,9 +97,3 @@ def _ascend(theta: Floats, s: int, taken: int, pi: Floats, size: float) -> None:
     """For a softmax, ∇ln π(A|S) is 1 at A, minus π(·|S)."""
     for a in range(len(pi)):
         theta[s, a] += size * (int(a == taken) - pi[a])
-
-
-@helper
-def _next_discount(discount: float, gamma: float) -> float:
-    """Left to shrink, it would stall among the slow subnormal numbers."""
-    return discount * gamma if discount > 1e-290 else 0.0

@@ -69,7 +69,7 @@ class Task:
         if self.use_masks and interface.masks is not None:
             advised = offered & interface.masks
             offered = np.where(advised.any(axis=1, keepdims=True), advised, offered)
-        allowed = interface.total(~offered, self._acting) == 0
+        allowed: Mask = interface.total(~offered, self._acting) == 0
         if not allowed.any(axis=1).all():
             observation = interface.observations.keys[int(allowed.any(axis=1).argmin())]
             raise ModelError(
@@ -167,7 +167,7 @@ class Training:
                     ]
                     for future in pending:
                         while wait([future], timeout=0.2).not_done:
-                            progress.update(np.count_nonzero(self._lengths))
+                            progress.update(int(np.count_nonzero(self._lengths)))
                         future.result()
                     progress.update((first + len(tables)) * episodes)
                     yield tables

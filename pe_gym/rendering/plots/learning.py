@@ -131,7 +131,9 @@ def _draw(ax: Axes, steps: Any, by_run: Floats, kind: str, colour: str, label: s
             band = _STANDARD_ERRORS * by_run.std(axis=0, ddof=1) / len(by_run) ** 0.5
             low, high = np.clip([mean - band, mean + band], by_run.min(axis=0), by_run.max(axis=0))
             ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
-    style = _STYLES[kind] | ({"marker": "o"} if np.isfinite(mean).sum() == 1 else {})
+    style: dict[str, Any] = _STYLES[kind] | (
+        {"marker": "o"} if np.isfinite(mean).sum() == 1 else {}
+    )
     ax.plot(steps, mean, color=colour, label=label, **style)
     for beyond, edge, marker in ((np.isneginf(mean), 0.02, "v"), (np.isposinf(mean), 0.98, "^")):
         if beyond.any():  # an infinite value is marked at the edge that it lies beyond

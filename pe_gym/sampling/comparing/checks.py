@@ -46,19 +46,22 @@ def mean_check(
 
 
 def ending_checks(forecast: Forecast, episodes: Episodes, risk: float) -> list[Check]:
-    chances = dict(forecast.named_endings)
+    model = forecast.model
+    # An ending may be named by its reward, which is no guide where rewards vary.
+    by_kind = model.clock is None and model.reward_variances is None
+    chances = dict(forecast.named_endings) if by_kind else {"terminated": forecast.terminated}
     if forecast.horizon is not None:
         chances["truncated"] = forecast.truncated
     share = risk / len(chances)
 
-    totals, name_of = episodes.record.totals, ending_namer(forecast.model)
+    totals, name_of = episodes.record.totals, ending_namer(model)
     seen, ended = episodes.distinct_observations, totals.terminated
     # As complex numbers, pairs can be sorted and counted in one call.
     ends = totals.last_positions[ended].astype(complex)
-    ends.imag = totals.last_rewards[ended]
+    ends.imag = totals.last_rewards[ended] * by_kind
     counts = +Counter(truncated=int((~ended).sum()))
     for end, count in zip(*(part.tolist() for part in np.unique_counts(ends)), strict=True):
-        counts[name_of(seen[int(end.real)], end.imag)] += count
+        counts[name_of(seen[int(end.real)], end.imag) if by_kind else "terminated"] += count
 
     checks = []
     for name in {**chances, **counts}:

@@ -9,51 +9,49 @@ from pe_gym.adapters import as_model
 from pe_gym.adapters.wrappers import tightest
 from pe_gym.errors import ModelError
 from pe_gym.model import Model
-from pe_gym.sampling.play.actors import Positions
-from pe_gym.sampling.play.rollouts import limit_of, spaces_of
+from pe_gym.sampling.play.origins import Origin, interface_of, limit_of
+from pe_gym.sampling.play.positions import Positions
 
 
-def claimed_model(world: Any, model: Any) -> Model:
-    return _own_model(world) if model is None else _fitted(as_model(model), world)
-
-
-def _own_model(world: Any) -> Model:
+def claimed_model(origin: Origin, world: Any, model: Any) -> Model:
+    if model is not None:
+        return _fitted(as_model(model), origin, world)
     try:
-        return as_model(world)
+        return origin.model(world)
     except ModelError as error:
         raise ModelError(f"{error}. To test a table of your own against it, pass model=") from error
 
 
-def _fitted(claim: Model, world: Any) -> Model:
+def _fitted(claim: Model, origin: Origin, world: Any) -> Model:
     """The user's model, with what a bare table lacks filled in from the env."""
-    if isinstance(world, Model):
-        seen, n_actions, first_action = world.observation_space, world.n_actions, world.first_action
-    else:
-        seen, actions = spaces_of(world)
-        n_actions, first_action = int(actions.n), int(actions.start)
-    if claim.n_actions != n_actions:
-        raise ModelError(f"the model has {claim.n_actions} actions, but the env has {n_actions}")
+    env = interface_of(world)
+    if claim.n_actions != env.n_actions:
+        raise ModelError(
+            f"the model has {claim.n_actions} actions, but the env has {env.n_actions}"
+        )
+    seen = env.observation_space
     if isinstance(claim.observations, range) and not isinstance(seen, spaces.Discrete | None):
         raise ModelError(
             f"the model's states are numbers, but the env's observations are {seen}; "
             "say what each state shows with model.replace(observations=[...])"
         )
+    if claim.actions != env.actions.keys and set(claim.actions) == set(env.actions.keys):
+        raise ModelError(f"the model lists its actions in another order; {env.describe_actions()}")
+    claim = claim.replace(actions=env.actions.keys, action_space=env.actions.space)
     try:
-        own = as_model(world)
+        own = origin.model(world)
     except ModelError:
         claim.required_start("this env's own start cannot be read, so the comparison")
-        limit = tightest(claim.time_limit, limit_of(world))
-        return claim.replace(first_action=first_action, time_limit=limit)
+        return claim.replace(time_limit=tightest(claim.time_limit, limit_of(world)))
 
     details: dict[str, Any] = {"action_names": claim.action_names or own.action_names}
     if claim.layout is None and claim.distinct_observations == own.distinct_observations:
         details["layout"] = own.layout
-    if claim.start is None and claim.states_are_observations:
+    if claim.start is None and claim.interface.states_are_observations:
         positions, start = Positions(claim.distinct_observations), own.required_start("the env")
         states = np.flatnonzero(start)
         places = [positions[own.observations[state]] for state in states.tolist()]
         if positions.others:
             raise ModelError(f"the env can start at {positions.others[0]!r}, which the model lacks")
         details["start"] = np.bincount(places, start[states], claim.n_states)
-    limit = tightest(claim.time_limit, own.time_limit)
-    return claim.replace(first_action=first_action, time_limit=limit, **details)
+    return claim.replace(time_limit=tightest(claim.time_limit, own.time_limit), **details)

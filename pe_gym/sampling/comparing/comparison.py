@@ -1,27 +1,27 @@
 """``compare``: exact beside sampled, with a verdict."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 
 from pe_gym.exact.forecast.forecasting import Forecast, forecast_of
 from pe_gym.exact.forecast.moments import Moments, length_moments
-from pe_gym.exact.policies import resolve_policy
-from pe_gym.exact.process import Process, process_of
-from pe_gym.exact.summary import aligned, number
+from pe_gym.exact.policies import episode_process
 from pe_gym.limits import MAX_HORIZON, checked_gamma
 from pe_gym.model import Model
-from pe_gym.notebook import Displayable
-from pe_gym.sampling.columns import columns
+from pe_gym.results import Block, Result, Table, number
 from pe_gym.sampling.comparing.bounds import ORDER, mean_radius
 from pe_gym.sampling.comparing.checks import Check, ending_checks, mean_check
 from pe_gym.sampling.comparing.claims import claimed_model
 from pe_gym.sampling.comparing.evidence import Contradiction, weigh
+from pe_gym.sampling.play.actors import require_steps, takes_masks
 from pe_gym.sampling.play.episodes import Episodes
-from pe_gym.sampling.play.rollouts import checked_run, episodes_of, opened, require_steps
+from pe_gym.sampling.play.origins import Origin
+from pe_gym.sampling.play.recording import Request
+from pe_gym.sampling.play.rollouts import checked_request, episodes_of
 from pe_gym.sampling.play.steps import check_stored
 from pe_gym.sampling.tallies import REWARD_TOLERANCE, tally
 
@@ -32,8 +32,13 @@ _VERDICTS = {True: "agrees", False: "DISAGREES", None: "not checked"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Displayable):
+class Comparison(Result):
     """``exact``, ``sampled`` and ``interval`` are the mean return's. ``agrees`` covers all."""
+
+    FIELDS = (
+        *("agrees", "exact", "sampled", "interval", "checks", "contradictions"),
+        *("pairs_tried", "pairs_untried", "notes", "forecast"),
+    )
 
     exact: float
     sampled: float
@@ -59,18 +64,14 @@ class Comparison(Displayable):
         return "Undecided: a check could not be made."
 
     def summary_rows(self) -> list[tuple[str, str]]:
-        form = "exact {}, sampled {} ({}): {}"
-        checks = [(name, form.format(*cells)) for name, *cells in map(_cells, self.checks)]
-        notes = [("note", text) for text in self._paragraphs()]
-        return [*self._setting(), *checks, *notes, ("verdict", self.verdict)]
-
-    def __str__(self) -> str:
-        rows = [("", "exact", "sampled", "interval", ""), *map(_cells, self.checks)]
-        notes = "\n".join(fill(text, 80, subsequent_indent="  ") for text in self._paragraphs())
-        return "\n\n".join((aligned(self._setting()), columns(rows), notes, self.verdict))
-
-    def _setting(self) -> list[tuple[str, str]]:
         return [*self.forecast.setting_rows(), ("episodes", f"{len(self.episodes):,}")]
+
+    def blocks(self) -> Sequence[Block]:
+        checks = Table(list(map(_cells, self.checks)), ("", "exact", "sampled", "interval", ""))
+        return [Table(self.summary_rows()), checks, "\n".join(self._paragraphs()), self.verdict]
+
+    def fields(self) -> dict[str, Any]:
+        return super().fields() | {"episodes": len(self.episodes)}
 
     def _paragraphs(self) -> list[str]:
         total = self.pairs_tried + self.pairs_untried
@@ -95,45 +96,53 @@ def compare(
     seed: int | None = None,
     model: Any = None,
     horizon: int | None = None,
+    reset_seed: int | None = None,
 ) -> Comparison:
     """Plays ``policy`` on ``env``, and tests what happens against the exact forecast.
 
     ``model`` is a ``Model`` or table to test in place of the env's own. If the model is right,
     fewer than 1% of runs disagree, whatever the number of episodes or the shape of the returns.
+    ``reset_seed`` fixes the layout on both sides.
     """
-    gamma = checked_gamma(gamma)
-    episodes, seed, horizon = checked_run(episodes, seed, horizon)
-    with opened(env) as world:
-        claim = claimed_model(world, model)
-        policy = resolve_policy(claim, policy, gamma)
-        process, notes = process_of(claim, policy, gamma, horizon), claim.notes
-        if process.horizon is None and process.endless.any():
-            process = process.within(_HORIZON_IF_ENDLESS)
-            notes += (
-                "The policy may never end and there is no time limit, so both sides stop at "
-                f"{_HORIZON_IF_ENDLESS:,} steps. Give a horizon to choose another.",
-            )
-        require_steps(process)
-        forecast = forecast_of(process, gamma, ORDER)
-        check_stored(episodes * forecast.length)
-        lengths = length_moments(process, forecast.flows, ORDER)
-        played = process.within(process.horizon or _longest_plausible(lengths, episodes))
-        if isinstance(world, Model) and world is not claim:
-            played = process_of(world, policy, gamma, played.horizon)
-        sampled = episodes_of(world, played, episodes, seed, gamma)
-    if process.horizon is None and sampled.process is not None and sampled.terminated.all():
-        sampled = replace(sampled, horizon=None, process=sampled.process.within(None))
-    return _judged(process, forecast, lengths, sampled, notes)
+    request = checked_request(episodes, seed, horizon, checked_gamma(gamma))
+    origin = Origin(env, reset_seed)
+    with origin.opened() as world:
+        return compared(origin, world, claimed_model(origin, world, model), policy, request)
+
+
+def compared(origin: Origin, world: Any, claim: Model, policy: Any, request: Request) -> Comparison:
+    """``world`` is the opened ``origin``."""
+    process, notes = episode_process(claim, policy, request.gamma, request.horizon), claim.notes
+    if process.horizon is None and process.endless.any():
+        process = process.within(_HORIZON_IF_ENDLESS)
+        notes += (
+            "The policy may never end and there is no time limit, so both sides stop at "
+            f"{_HORIZON_IF_ENDLESS:,} steps. Give a horizon to choose another.",
+        )
+    if claim.reward_variances is not None and claim.reward_variances[process.entries].any():
+        notes += (
+            "Some rewards are noisy, and the model knows only their mean and variance. They are "
+            "checked through the mean return alone, whose interval is wider for that.",
+        )
+    require_steps(process.horizon)
+    forecast = forecast_of(process, request.discount, ORDER)
+    check_stored(request.episodes * forecast.length)
+    lengths = length_moments(process, forecast.flows, ORDER)
+    played = process.within(process.horizon or _longest_plausible(lengths, request.episodes))
+    if isinstance(world, Model) and world is not claim:
+        played = episode_process(world, process.policy, request.gamma, played.horizon)
+    # A mask can tell an agent more than the observation does, so such an agent is asked itself.
+    agent = policy if takes_masks(policy) and claim.has_hidden_state else None
+    sampled = episodes_of(world, origin.known_as(played.model), played, request, agent)
+    if process.horizon is None and sampled.terminated.all():
+        sampled = replace(sampled, horizon=None)
+    return _judged(forecast, lengths, sampled, notes)
 
 
 def _judged(
-    process: Process,
-    forecast: Forecast,
-    lengths: Moments,
-    sampled: Episodes,
-    notes: tuple[str, ...],
+    forecast: Forecast, lengths: Moments, sampled: Episodes, notes: tuple[str, ...]
 ) -> Comparison:
-    model, steps, gamma = process.model, sampled.steps, forecast.gamma
+    model, steps, gamma = forecast.model, sampled.steps, forecast.gamma
     magnitude = steps._replace(rewards=np.abs(steps.rewards)).returns(gamma).mean()
     slack = REWARD_TOLERANCE * float(magnitude)
     checks = (
@@ -146,8 +155,7 @@ def _judged(
         *ending_checks(forecast, sampled, _RISKS["endings"]),
     )
     evidence = weigh(model, tally(model, steps, sampled.distinct_observations), _RISKS["outcomes"])
-    offered = np.zeros((len(model.distinct_observations), model.n_actions), bool)
-    np.logical_or.at(offered, model.observation_index, model.available & ~model.terminal[:, None])
+    offered = model.interface.anywhere(model.available)
     return Comparison(
         exact=checks[0].exact,
         sampled=checks[0].sampled,

@@ -31,7 +31,7 @@ class Contradiction:
     """After ``action`` at ``observation`` (both None for a reset), an outcome's count is off."""
 
     observation: Hashable
-    action: int | None
+    action: Hashable
     successor: Hashable
     reward: float
     done: bool
@@ -96,20 +96,19 @@ def _contradiction(
     tries, observed = int(all_tries[cell]), int(tally.observed[cell])
     expected = float(tally.expected[cell])
     if position < 0:
-        observation, number = None, None
+        observation = key = None
         event = f"reset: started at {_BRIEF.repr(successor)}"
     else:
-        observation, number = tally.observations[position], action + model.first_action
-        name = f" ({model.action_name(action)})" if model.action_names else ""
+        observation, key = tally.observations[position], model.actions[action]
+        name = f" ({model.interface.action_name(action)})" if model.action_names else ""
         event = (
-            f"state {_BRIEF.repr(observation)}, action {number}{name}: "
-            f"{'ended at' if done else 'went on to'} {_BRIEF.repr(successor)} "
-            f"with reward {reward:.7g}"
-        )
+            f"state {_BRIEF.repr(observation)}, action {key!r}{name}: "
+            f"{'ended at' if done else 'went on to'} {_BRIEF.repr(successor)}"
+        ) + f" with reward {reward:.7g}" * (not math.isnan(reward))
     claim = f"gives that a chance of {expected / tries:.3g}"
     if ruled_out := tally.ruled_out[cell]:
         claim = "rules that out" if ruled_out == observed else f"rules out {ruled_out:,} of them"
     text = f"{event} in {observed:,} of {tries:,} tries ({observed / tries:.3g}); the model {claim}"
     return Contradiction(
-        observation, number, successor, reward, done, tries, observed, expected, conclusive, text
+        observation, key, successor, reward, done, tries, observed, expected, conclusive, text
     )

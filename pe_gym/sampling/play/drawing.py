@@ -4,13 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.compiling import Kernel, helper
 from pe_gym.model import Model
-
-_BLOCK = 128
 
 
 class Dice(NamedTuple):
@@ -27,7 +24,7 @@ class Dice(NamedTuple):
 def dice_for(offsets: Ints, chances: Floats) -> Dice:
     counts = np.diff(offsets)
     keep, alias = chances * np.repeat(counts, counts), np.arange(len(chances), dtype=np.uint32)
-    _pair_up(offsets.astype(np.int32), keep, alias, *np.empty((2, counts.max()), np.int32))
+    _pair_up(offsets.astype(np.int32), keep, alias, *np.empty((2, counts.max(initial=0)), np.int32))
     # Unsigned indices spare the compiled loop its tests for negative ones.
     return Dice(offsets.astype(np.uint32), keep, alias)
 
@@ -114,18 +111,15 @@ def next_uniform(stream: int) -> tuple[int, float]:
 
 
 @helper
-def _roll(offsets: Ints, keep: Floats, alias: Ints, row: int, uniform: float) -> int:
+def roll(dice: Dice, row: int, uniform: float) -> int:
+    """Draws an entry of this row."""
+    offsets, keep, alias = dice
     place = uniform * (offsets[row + 1] - offsets[row])
     entry = (offsets[row] + int(place)) & 0x7FFFFFFF  # the mask tells the compiler the sign
     # Arithmetic, because a branch on a coin toss is mispredicted.
     kept = int(place - int(place) < keep[entry])
     drawn: int = (alias[entry] + kept * (entry - alias[entry])) & 0x7FFFFFFF
     return drawn
-
-
-@helper
-def roll(dice: Dice, row: int, uniform: float) -> int:
-    return _roll(dice.offsets, dice.keep, dice.alias, row, uniform)
 
 
 @helper
@@ -142,64 +136,7 @@ def reward_of(dynamics: Dynamics, move: int, step: int, stream: int) -> tuple[in
     return stream, reward
 
 
-@Kernel
-def draw_episodes(
-    first: int,
-    last: int,
-    streams: NDArray[np.uint64],
-    states: Ints,
-    running: Ints,
-    starts: Ints,
-    start_offsets: Ints,
-    start_keep: Floats,
-    start_alias: Ints,
-    schedule: Ints,
-    rows_a_state: int,
-    offsets: Ints,
-    keep: Floats,
-    alias: Ints,
-    successors: Ints,
-    rewards: Floats,
-    done: Mask,
-    gamma: float,
-    horizon: int,
-    must_end: bool,
-    returns: Floats,
-    lengths: Ints,
-    last_moves: Ints,
-    episode_offsets: Ints,
-    made: Ints,
-) -> bool:
-    """Lists every move in ``made``, unless it is empty. False if an episode that must end did not.
-
-    A block of episodes advances together, so that the processor can overlap their steps.
-    """
-    for block in range(first, last, _BLOCK):
-        end = min(block + _BLOCK, last)
-        for episode in range(block, end):
-            streams[episode], uniform = next_uniform(streams[episode])
-            states[episode] = starts[_roll(start_offsets, start_keep, start_alias, 0, uniform)]
-            running[episode], returns[episode] = episode, 0.0
-        step, discount = 0, 1.0
-        while end > block and step < horizon:
-            still = block
-            for place in range(block, end):
-                episode = running[place]
-                row = states[episode] * rows_a_state
-                if rows_a_state > 1:
-                    row += schedule[step, states[episode]]
-                streams[episode], uniform = next_uniform(streams[episode])
-                move = _roll(offsets, keep, alias, row, uniform)
-                if len(made):
-                    made[episode_offsets[episode] + step] = move
-                returns[episode] += discount * rewards[move]
-                states[episode], last_moves[episode] = successors[move], move
-                lengths[episode] = step + 1
-                running[still] = episode
-                still += 1 - int(done[move])
-            # Left to shrink, the discount would stall among the slow subnormal numbers.
-            discount = discount * gamma if discount > 1e-290 else 0.0
-            step, end = step + 1, still
-        if must_end and end > block:
-            return False
-    return True
+@helper
+def discounted(discount: float, gamma: float) -> float:
+    """Left to shrink for ever, a discount would stall among the slow subnormal numbers."""
+    return discount * gamma if discount > 1e-290 else 0.0

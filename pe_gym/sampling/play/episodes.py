@@ -1,30 +1,28 @@
-"""The result of a rollout."""
+"""The result of a rollout, or a log that was loaded."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pe_gym.arrays import Floats, Ints, Mask, read_only
+from pe_gym.arrays import Floats, Ints, Mask, owners, read_only
+from pe_gym.errors import ModelError, PolicyError
 from pe_gym.exact.forecast.forecasting import horizon_row
+from pe_gym.exact.policies import episode_process
 from pe_gym.exact.process import Process
-from pe_gym.exact.summary import aligned
 from pe_gym.limits import checked_gamma
-from pe_gym.model import Model
-from pe_gym.notebook import Displayable
-from pe_gym.sampling.play.steps import Steps
+from pe_gym.model import Interface, Model, Numbering
+from pe_gym.results import Result, fields_of
+from pe_gym.sampling.play.actors import Rule, has_changed
+from pe_gym.sampling.play.origins import Origin
+from pe_gym.sampling.play.steps import Steps, Totals
+from pe_gym.sampling.tallies import tally
 
-
-class Totals(NamedTuple):
-    """One entry an episode."""
-
-    lengths: Ints
-    terminated: Mask
-    last_positions: Ints
-    last_rewards: Floats
+STEP_FIELDS = ("offsets", "observations", "actions", "rewards", "next_observations", "done")
 
 
 class Record(Protocol):
@@ -41,21 +39,44 @@ class Record(Protocol):
     def steps(self) -> Steps: ...
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Episodes(Displayable):
+@dataclass(frozen=True, eq=False)
+class Log:
+    """The record of episodes that were loaded."""
+
+    stored: Steps
+    distinct_observations: Sequence[Hashable]
+
+    @cached_property
+    def totals(self) -> Totals:
+        return self.stored.totals()
+
+    def returns(self, gamma: float) -> Floats:
+        return self.stored.returns(gamma)
+
+    def steps(self) -> Steps:
+        return self.stored
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Episodes(Result):
     """Sampled episodes. In the flat arrays, episode ``i`` is ``offsets[i]:offsets[i + 1]``."""
 
+    FIELDS = ("lengths", "terminated", "truncated", "gamma", "horizon", "seed")
+
     record: Record
-    process: Process | None
-    """The exact process behind the episodes, where there is a model."""
-    spaces: tuple[Any, Any] | None
-    policy: Any
-    """Where there is no model, the env's two spaces and the policy as it was given."""
-    first_action: int
+    interface: Interface
+    """The env's spaces and actions."""
+    origin: Origin
     horizon: int | None
-    gamma: float | None
-    seed: int | None
     name: str | None
+    gamma: float | None = None
+    seed: int | None = None
+    policy: Any = None
+    """The one that played, in any form. None for a log."""
+    answers: Mapping[Hashable, Rule] = field(default_factory=dict)
+    """What that policy answered at the time, if it is a function, which may since have changed."""
+    probabilities: Floats | None = None
+    """The chance that each action had, if a log gave it."""
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -66,12 +87,46 @@ class Episodes(Displayable):
 
     @property
     def model(self) -> Model | None:
-        return None if self.process is None else self.process.model
+        """None if the env has no exact model. The first use may have to discover it."""
+        with suppress(ModelError):
+            return self.required_model()
+        return None
+
+    @cached_property
+    def process(self) -> Process | None:
+        """The exact process behind the episodes, if the env and the policy have one."""
+        with suppress(ModelError, PolicyError):
+            return self.process_of(self.policy, self.gamma, self.answers)
+        return None
+
+    def required_model(self) -> Model:
+        if self._misfit is not None:
+            raise ModelError(self._misfit)
+        return self.origin.model()
+
+    def process_of(
+        self, policy: Any, gamma: float | None, answers: Mapping[Hashable, Rule]
+    ) -> Process:
+        """A policy's process on the model, provided that it still gives these ``answers``."""
+        process = episode_process(self.required_model(), policy, gamma, self.horizon)
+        require_unchanged(process.policy, answers)
+        return process
 
     @property
     def distinct_observations(self) -> Sequence[Hashable]:
-        """The model's, if there is one, then any others that were seen."""
+        """Those of a ``Discrete`` space or a known table, then any others that were seen."""
         return self.record.distinct_observations
+
+    @cached_property
+    def numbering(self) -> Numbering:
+        return Numbering(self.distinct_observations, self.interface.observation_space)
+
+    def positions_in(self, interface: Interface) -> Ints:
+        """For each of ``distinct_observations``, its position in another interface, or -1."""
+        keys = self.distinct_observations
+        if keys == interface.observations.keys:
+            return np.arange(len(keys))
+        return interface.observations.find_all(np.fromiter(keys, object, len(keys)))
 
     @property
     def lengths(self) -> Ints:
@@ -88,7 +143,7 @@ class Episodes(Displayable):
 
     @property
     def final_observations(self) -> NDArray[Any]:
-        return self._observed(self.record.totals.last_positions)
+        return read_only(self.numbering.listed(self.record.totals.last_positions))
 
     @cached_property
     def steps(self) -> Steps:
@@ -100,11 +155,11 @@ class Episodes(Displayable):
 
     @cached_property
     def observations(self) -> NDArray[Any]:
-        return self._observed(self.steps.states)
+        return read_only(self.numbering.listed(self.steps.states))
 
     @cached_property
-    def actions(self) -> Ints:
-        return read_only(self.steps.actions + self.first_action)
+    def actions(self) -> NDArray[Any]:
+        return read_only(self.interface.actions.listed(self.steps.actions))
 
     @property
     def rewards(self) -> Floats:
@@ -112,7 +167,7 @@ class Episodes(Displayable):
 
     @cached_property
     def next_observations(self) -> NDArray[Any]:
-        return self._observed(self.steps.successors)
+        return read_only(self.numbering.listed(self.steps.successors))
 
     @property
     def done(self) -> Mask:
@@ -121,36 +176,68 @@ class Episodes(Displayable):
 
     def setting_rows(self) -> list[tuple[str, str]]:
         rows = [("model", self.name)] if self.name else []
-        return [*rows, horizon_row(self.horizon, self.model), ("episodes", f"{len(self):,}")]
+        if self.horizon is not None or self.origin.known is not None:
+            rows.append(horizon_row(self.horizon, self.origin.known))
+        return [*rows, ("episodes", f"{len(self):,}")]
 
     def summary_rows(self) -> list[tuple[str, str]]:
-        gamma = 1.0 if self.gamma is None else self.gamma
-        returns = self.returns(gamma)
+        returns = self.returns(self._discount)
         mean = f"{returns.mean():.6g}"
         if len(self) > 1:
             mean += f" (standard error {returns.std(ddof=1) / len(self) ** 0.5:.2g})"
+        described = getattr(self.policy, "description", None)
         return [
             *self.setting_rows(),
-            (f"mean return, gamma {gamma:g}", mean),
+            *([("policy", described)] if isinstance(described, str) else []),
+            (f"mean return, gamma {self._discount:g}", mean),
             ("lowest and highest", f"{returns.min():.6g} to {returns.max():.6g}"),
             ("mean length", f"{self.lengths.mean():.6g}"),
             ("terminated", f"{self.terminated.sum():,}"),
             ("truncated", f"{self.truncated.sum():,}"),
         ]
 
-    def __str__(self) -> str:
-        return aligned(self.summary_rows())
+    def fields(self) -> dict[str, Any]:
+        return {"returns": self.returns(self._discount), **fields_of(self, *self.FIELDS)}
 
-    def _observed(self, positions: Ints) -> NDArray[Any]:
-        """Numbers, rows of numbers, or failing that the observations' keys as objects."""
-        known = self.distinct_observations
-        if isinstance(known, range):
-            return read_only(positions + known.start)
+    def records(self) -> Iterator[Sequence[Any]]:
+        """A row for each step, as ``load_episodes`` reads them."""
+        steps, seen, actions = self.steps, self.distinct_observations, self.interface.actions.keys
+        cut = np.zeros(len(steps.done), bool)
+        cut[steps.offsets[1:] - 1] = self.truncated
+        names = "episode observation action reward next_observation terminated truncated"
+        yield names.split()
+        columns = (owners(steps.offsets), *steps[1:], cut)
+        for episode, s, a, reward, s2, *ends in zip(*(c.tolist() for c in columns), strict=True):
+            yield [episode, seen[s], actions[a], reward, seen[s2], *ends]
+
+    @property
+    def _discount(self) -> float:
+        return 1.0 if self.gamma is None else self.gamma
+
+    @cached_property
+    def _misfit(self) -> str | None:
+        """An env that is discovered after its episodes were played may since have been changed."""
+        model, totals = self.origin.model(), self.record.totals
+        if not self.origin.discovered_late or self.policy is None:
+            return None
         try:
-            table = np.array(known)
-        except ValueError:
-            table = np.fromiter(known, object)
-        if table.dtype.kind not in "biuf":
-            table = np.fromiter(known, object)
-        observed: NDArray[Any] = table[positions]
-        return read_only(observed)
+            steps = self.steps
+        except ValueError:  # they were not kept
+            fits = -1 not in self.positions_in(model.interface)[totals.last_positions]
+        else:
+            fits = not tally(model, steps, self.distinct_observations).ruled_out.any()
+        return None if fits else "the env's model rules out some of these steps; run compare"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Functions seldom pickle, so a copy keeps the policy as read, if it can be read."""
+        if not self.answers or self.process is None:
+            return vars(self)
+        return vars(self) | {"policy": self.process.policy}
+
+
+def require_unchanged(policy: Any, answers: Mapping[Hashable, Rule]) -> None:
+    if has_changed(policy, answers):
+        raise PolicyError(
+            "the policy no longer gives the answers that it gave at first; "
+            "fix it with as_policy(policy, env), and pass that"
+        )

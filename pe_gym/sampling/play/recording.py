@@ -4,20 +4,21 @@ from array import array
 from bisect import bisect
 from collections.abc import Callable, Hashable, Sequence
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
+from pe_gym.adapters.discovery.search.masks import MaskReader
 from pe_gym.adapters.discovery.search.outputs import as_reward, well_formed
+from pe_gym.adapters.seeding import reset_to_layout
 from pe_gym.arrays import Floats
 from pe_gym.limits import MAX_HORIZON
-from pe_gym.model import observation_key
+from pe_gym.model import Numbering
 from pe_gym.progress import Progress
-from pe_gym.sampling.play.actors import Actor, Positions
-from pe_gym.sampling.play.episodes import Totals
+from pe_gym.sampling.play.actors import Actor
+from pe_gym.sampling.play.positions import Positions
 from pe_gym.sampling.play.simulation import too_long
-from pe_gym.sampling.play.steps import Steps, blank_steps, check_stored
+from pe_gym.sampling.play.steps import Steps, Totals, blank_steps, check_stored
 
 # A run that will outgrow the limit is refused early, but never for a few long episodes.
 _STEPS_TO_PROJECT_FROM, _EPISODES_OF_DOUBT = 20_000, 30
@@ -26,13 +27,31 @@ LONGEST_EPISODE = MAX_HORIZON // 10
 """With no time limit, an env gets this many steps to end: some seconds of waiting."""
 
 
+class Request(NamedTuple):
+    """What a rollout was asked for."""
+
+    episodes: int
+    seed: int | None = None
+    horizon: int | None = None
+    gamma: float | None = None
+    keep_steps: bool = True
+    threads: int | None = None
+
+    @property
+    def discount(self) -> float:
+        return 1.0 if self.gamma is None else self.gamma
+
+    def policy_dice(self) -> Callable[[], float]:
+        """The policy's random numbers, which no env given the same seed will also draw."""
+        return Random(None if self.seed is None else f"policy {self.seed}").random
+
+
 class Recording:
     """Takes finished episodes. Without ``keep_steps``, only their returns at ``gamma`` and 1."""
 
-    def __init__(self, positions: Positions, episodes: int, gamma: float, keep_steps: bool) -> None:
-        self._episodes = episodes
-        self.positions, self._keep_steps = positions, keep_steps
-        self._returns = {discount: array("d") for discount in (gamma, 1.0) if not keep_steps}
+    def __init__(self, positions: Positions, request: Request) -> None:
+        self.positions, self.request = positions, request
+        self._returns = {g: array("d") for g in (request.discount, 1.0) if not request.keep_steps}
         self._totals = array("q"), array("b"), array("i"), array("d")
         self._visited, self._actions, self._rewards = array("i"), array("i"), array("d")
 
@@ -47,12 +66,12 @@ class Recording:
         terminated.append(bool(ended))
         last_positions.append(visited.pop())
         last_rewards.append(paid[-1])
-        if self._keep_steps:
+        if self.request.keep_steps:
             self._visited.fromlist(visited)
             self._actions.fromlist(actions)
             self._rewards.extend(paid)
             if (stored := len(self._actions)) > _STEPS_TO_PROJECT_FROM:
-                projected = stored * self._episodes / (len(lengths) + _EPISODES_OF_DOUBT)
+                projected = stored * self.request.episodes / (len(lengths) + _EPISODES_OF_DOUBT)
                 check_stored(max(stored, projected))
         for gamma, returns in self._returns.items():
             total = 0.0
@@ -75,7 +94,7 @@ class Recording:
         return self.steps().returns(gamma)
 
     def steps(self) -> Steps:
-        if not self._keep_steps:
+        if not self.request.keep_steps:
             kept = " and ".join(f"{gamma:g}" for gamma in self._returns)
             raise ValueError(
                 f"these episodes hold only their returns at gamma {kept}; "
@@ -90,52 +109,35 @@ class Recording:
         )
 
 
-def locator(positions: Positions, space: Any) -> Callable[[Any], int]:
-    """``observation -> position``, with no conversion where the env gives plain numbers."""
-    plain = isinstance(space, spaces.Discrete) or (
-        isinstance(space, spaces.Tuple) and all(isinstance(s, spaces.Discrete) for s in space)
-    )
-
-    def locate(observation: Any) -> int:
-        try:
-            return positions[observation if plain else observation_key(observation)]
-        except TypeError:  # such a space also admits arrays and lists
-            return positions[observation_key(observation)]
-
-    return locate
-
-
-def policy_dice(seed: int | None) -> Callable[[], float]:
-    """The policy's random numbers, which no env given the same seed will also draw."""
-    return Random(None if seed is None else f"policy {seed}").random
-
-
-def play(
-    env: Any, act: Actor, recording: Recording, episodes: int, horizon: int | None, seed: int | None
-) -> None:
-    seen = getattr(env, "observation_space", None)
-    locate, uniform = locator(recording.positions, seen), policy_dice(seed)
-    first_action, env_step = int(env.action_space.start), env.step
-    with Progress("playing", episodes) as progress:
-        for episode in range(episodes):
-            # Seeding every reset would play one episode over and over.
-            output = env.reset(seed=seed) if episode == 0 else env.reset()
-            observation, _ = well_formed(output, is_reset=True)
+def play(env: Any, actor: Actor, recording: Recording, reset_seed: int | None) -> None:
+    request, positions = recording.request, recording.positions
+    choices = Numbering.of_actions(env.action_space)
+    native = choices.keys.__getitem__ if choices.numbered else choices.native
+    masks = MaskReader(env) if actor.takes_masks else None
+    locate, rule_at, uniform = positions.locate, actor.rule, request.policy_dice()
+    dice = np.random.default_rng(request.seed)
+    with Progress("playing", request.episodes) as progress:
+        for episode in range(request.episodes):
+            if reset_seed is not None:
+                output = reset_to_layout(env, reset_seed, dice)
+            else:  # seeding every reset would play one episode over and over
+                output = env.reset(seed=request.seed) if episode == 0 else env.reset()
+            observation, info = well_formed(output, is_reset=True)
             position = locate(observation)
             visited, actions, rewards = [position], [], []
-            for step in range(horizon or LONGEST_EPISODE):
-                rule = act(step, position)
+            for step in range(request.horizon or LONGEST_EPISODE):
+                rule = rule_at(step, position, None if masks is None else masks.read(info))
                 action = rule if isinstance(rule, int) else bisect(rule, uniform())
-                output = well_formed(env_step(first_action + action), is_reset=False)
-                observation, reward, terminated, truncated, _ = output
-                position = locate(observation)
-                visited.append(position)
+                output = well_formed(env.step(native(action)), is_reset=False)
+                observation, reward, terminated, truncated, info = output
                 actions.append(action)
                 rewards.append(reward)
                 if terminated or truncated:
+                    visited.append(positions.locate_last(observation, position))
                     break
+                visited.append(position := locate(observation))
             else:
-                if horizon is None:
+                if request.horizon is None:
                     raise too_long(LONGEST_EPISODE)
             recording.add(visited, actions, rewards, terminated)
             progress.update(episode)

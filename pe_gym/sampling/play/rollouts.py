@@ -1,34 +1,29 @@
 """Plays a policy, on a real env or on a model."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
-from gymnasium import spaces
 
-from pe_gym.adapters import as_model, make_env, time_limit_of
 from pe_gym.adapters.wrappers import tightest
 from pe_gym.errors import ConvergenceError, ModelError, PolicyError
-from pe_gym.exact.forecast.flows import flows_of
-from pe_gym.exact.policies import resolve_policy
-from pe_gym.exact.process import Process, process_of
-from pe_gym.limits import MAX_EPISODES, MAX_HORIZON, checked_count, checked_gamma
+from pe_gym.exact.policies import episode_process
+from pe_gym.exact.process import Process
+from pe_gym.limits import checked_gamma
 from pe_gym.model import Model
-from pe_gym.policy import TimedPolicy
-from pe_gym.sampling.play.actors import (
-    Positions,
-    blank_model,
-    direct_actor,
-    numbered,
-    process_actor,
-)
-from pe_gym.sampling.play.episodes import Episodes, Record
-from pe_gym.sampling.play.recording import LONGEST_EPISODE, Recording, play
+from pe_gym.policy import Policy, TimedPolicy
+from pe_gym.policy.agents.asking import is_code
+from pe_gym.results import Result
+from pe_gym.sampling.play.actors import actor_for, require_steps, takes_masks
+from pe_gym.sampling.play.episodes import Episodes
+from pe_gym.sampling.play.origins import Origin, interface_of, limit_of
+from pe_gym.sampling.play.positions import Positions
+from pe_gym.sampling.play.recording import LONGEST_EPISODE, Recording, Request, play
 from pe_gym.sampling.play.simulation import Simulation
-from pe_gym.sampling.play.vector_envs import play_vector, shared_time_limit
-
-_MOST_THREADS = 1024
+from pe_gym.sampling.play.starts import starting_at
+from pe_gym.sampling.play.vector_envs import VectorPlayer
+from pe_gym.sampling.settings import checked_run, checked_threads
 
 
 def rollout(
@@ -41,6 +36,8 @@ def rollout(
     gamma: float | None = None,
     keep_steps: bool = True,
     threads: int | None = None,
+    reset_seed: int | None = None,
+    start: Any = None,
 ) -> Episodes:
     """Plays ``episodes`` episodes, to the env's time limit or to ``horizon`` if that is sooner.
 
@@ -48,95 +45,126 @@ def rollout(
     ``threads`` threads (by default, all cores). ``gamma`` is needed only by the policy
     ``"optimal"``. With ``keep_steps=False`` an env's episodes keep just their totals and their
     returns at ``gamma`` and at 1. A model's never hold their steps until those are asked for.
+    ``reset_seed`` starts every episode from that seed's layout. ``start`` is an observation to
+    start from; an env cannot be put there, so its model is then played in its place.
     """
-    episodes, seed, horizon = checked_run(episodes, seed, horizon)
-    gamma = None if gamma is None else checked_gamma(gamma)
-    if threads is not None:
-        threads = checked_count("threads", threads, most=_MOST_THREADS)
-    with opened(source) as world:
-        try:
-            model = as_model(world)
-        except ModelError as error:
-            reason = str(error)
-        else:
-            process = process_of(model, policy, gamma, horizon)
-            played = episodes_of(world, process, episodes, seed, gamma, keep_steps, threads)
-            if not (unknown := played.distinct_observations[len(model.distinct_observations) :]):
-                return played
-            reason = f"the env showed observation {unknown[0]!r}, which its model lacks"
-        if isinstance(policy, str) and policy == "optimal":
-            raise PolicyError(f'the policy "optimal" needs a model, but {reason}')
-        return _without_model(world, policy, episodes, seed, horizon, gamma, keep_steps)
+    request = checked_request(episodes, seed, horizon, gamma)
+    request = request._replace(keep_steps=keep_steps, threads=checked_threads(threads))
+    return played(origin_of(source, reset_seed, start), policy, request)
 
 
-def checked_run(episodes: Any, seed: Any, horizon: Any) -> tuple[int, int | None, int | None]:
-    return (
-        checked_count("episodes", episodes, most=MAX_EPISODES),
-        None if seed is None else checked_count("seed", seed, least=0, most=2**128),
-        None if horizon is None else checked_count("horizon", horizon, most=MAX_HORIZON),
-    )
+def origin_of(source: Any, reset_seed: int | None, start: Any, simulate: bool = False) -> Origin:
+    if source is None:
+        raise ModelError("the source is None; give an env, an id, a Model or a table")
+    origin = Origin(source, reset_seed)
+    return Origin(starting_at(origin.model(), start)) if simulate or start is not None else origin
 
 
-@contextmanager
-def opened(source: Any) -> Iterator[Any]:
-    """An env or a ``Model``. An env that is made here is closed here."""
-    if isinstance(source, str):
-        with closing(make_env(source)) as env:
-            yield env
-    else:
-        yield source if hasattr(source, "step") else as_model(source)
+def checked_request(episodes: Any, seed: Any, horizon: Any, gamma: Any) -> Request:
+    discount = None if gamma is None else checked_gamma(gamma)
+    return Request(*checked_run(episodes, seed, horizon), discount)
 
 
-def limit_of(env: Any) -> int | None:
-    return shared_time_limit(env) if isinstance(env, gym.vector.VectorEnv) else time_limit_of(env)
+def played(origin: Origin, policy: Any, request: Request) -> Episodes:
+    policy = kept(policy)
+    with origin.opened() as world:
+        model = origin.model_for(policy, interface_of(world).observation_space, world)
+        if isinstance(world, gym.vector.VectorEnv) and takes_masks(policy):
+            model = origin.model(world)  # its copies' masks are not in step with its observations
+        elif model is None or (is_code(policy) and not isinstance(world, Model)):
+            try:
+                return _on_env(world, origin, policy, request)
+            except PolicyError:
+                raise
+            except Exception:
+                if not (isinstance(policy, str) and _lacks_actions(origin, world)):
+                    raise
+                model = origin.model(world)
+        process = episode_process(model, policy, request.gamma, request.horizon)
+        return episodes_of(world, origin, process, request)
 
 
-def spaces_of(env: Any) -> tuple[Any, Any]:
-    """The spaces of one copy's observations and actions."""
-    prefix = "single_" * isinstance(env, gym.vector.VectorEnv)
-    names = (f"{prefix}{kind}_space" for kind in ("observation", "action"))
-    seen, actions = (getattr(env, name, None) for name in names)
-    if not isinstance(actions, spaces.Discrete):
-        raise ModelError(f"the env's actions are {actions}; a rollout needs a Discrete space")
-    return seen, actions
+def kept(policy: Any) -> Any:
+    """The policy of a result, and a copy of any table, which its owner may go on changing."""
+    policy = getattr(policy, "policy", policy) if isinstance(policy, Result) else policy
+    return policy if is_code(policy) or isinstance(policy, Policy) else deepcopy(policy)
 
 
 def episodes_of(
-    world: Any,
-    process: Process,
-    episodes: int,
-    seed: int | None,
-    gamma: float | None,
-    keep_steps: bool = True,
-    threads: int | None = None,
+    world: Any, origin: Origin, process: Process, request: Request, agent: Any = None
 ) -> Episodes:
-    """Plays the process's policy in ``world``. If that is a model, it is the process's own."""
-    model, discount = process.model, 1.0 if gamma is None else gamma
-    require_steps(process)
+    """Plays the process's policy in ``world``. If that is a model, it is the process's own.
+
+    A single env is played by ``agent`` instead, if one is given.
+    """
+    require_steps(process.horizon)
     process.require_end()
-    record: Record
-    if isinstance(world, Model):
-        record = Simulation(process, episodes, seed, discount, threads)
-    else:
-        spaces_of(world)
+    request = request._replace(horizon=process.horizon)
+    if not isinstance(world, Model):
         if process.horizon is None:
             _require_short(process)
-        record = Recording(Positions(model.distinct_observations), episodes, discount, keep_steps)
-        _player(world)(world, process_actor(process), record, episodes, process.horizon, seed)
+        direct = agent is not None and not isinstance(world, gym.vector.VectorEnv)
+        return _on_env(world, origin, agent if direct else process.policy, request)
+    return Episodes(
+        record=Simulation(
+            process, request.episodes, request.seed, request.discount, request.threads
+        ),
+        interface=interface_of(world),
+        origin=origin,
+        horizon=process.horizon,
+        name=world.name,
+        gamma=request.gamma,
+        seed=request.seed,
+        policy=process.policy,
+    )
 
-    details = (model.first_action, process.horizon, gamma, seed, model.name)
-    return Episodes(record, process, None, None, *details)
+
+def _on_env(env: Any, origin: Origin, policy: Any, request: Request) -> Episodes:
+    model, interface = origin.known, interface_of(env)
+    if model is not None:
+        names = model.action_names
+        interface = replace(interface, shown=model.distinct_observations, action_names=names)
+    if isinstance(policy, TimedPolicy | Policy):
+        covered = policy.steps if isinstance(policy, Policy) else len(policy)
+        request = request._replace(horizon=tightest(request.horizon, covered))
+    require_steps(request.horizon)
+
+    positions = Positions(interface.shown, interface.observation_space)
+    actor, record = actor_for(policy, interface, positions), Recording(positions, request)
+    if isinstance(env, gym.vector.VectorEnv):
+        VectorPlayer(env, actor, record).play()
+    else:
+        play(env, actor, record, origin.reset_seed)
+    # An env that has not been discovered may keep a time limit of its own.
+    limits = (
+        [limit_of(env), record.totals.apparent_horizon()] if model is None else [model.time_limit]
+    )
+    name = env.spec.id if env.spec else type(env.unwrapped).__name__
+    return Episodes(
+        record=record,
+        interface=interface,
+        origin=origin,
+        horizon=tightest(request.horizon, *limits),
+        name=name if model is None else model.name,
+        gamma=request.gamma,
+        seed=request.seed,
+        policy=policy,
+        answers=actor.answers,
+    )
 
 
-def require_steps(process: Process) -> None:
-    if process.horizon == 0:
-        raise PolicyError("the policy covers no steps, so there is nothing to play")
+def _lacks_actions(origin: Origin, env: Any) -> bool:
+    """Whether the env raised because "uniform" took an action that its state does not offer."""
+    try:
+        return not origin.model(env).offers_every_action
+    except ModelError:
+        return False
 
 
 def _require_short(process: Process) -> None:
     """Says at once what an env would take long to show."""
     try:
-        length = flows_of(process).counts.sum()
+        length = process.flows().counts.sum()
     except ConvergenceError:
         return  # playing will tell
     if length > LONGEST_EPISODE:
@@ -144,29 +172,3 @@ def _require_short(process: Process) -> None:
             f"episodes last {length:.3g} steps on average, and there is no time limit; "
             "give a horizon"
         )
-
-
-def _without_model(
-    env: Any,
-    policy: Any,
-    episodes: int,
-    seed: int | None,
-    horizon: int | None,
-    gamma: float | None,
-    keep_steps: bool,
-) -> Episodes:
-    seen, actions = spaces_of(env)
-    policy = resolve_policy(blank_model([0], None, actions), policy, 1.0)  # unwraps a solution
-    positions = Positions(numbered(seen))
-    horizon = tightest(horizon, len(policy) if isinstance(policy, TimedPolicy) else None)
-    record = Recording(positions, episodes, 1.0 if gamma is None else gamma, keep_steps)
-    act = direct_actor(policy, positions, seen, actions)
-    _player(env)(env, act, record, episodes, horizon, seed)
-
-    name = env.spec.id if env.spec else type(env.unwrapped).__name__
-    details = (int(actions.start), tightest(horizon, limit_of(env)), gamma, seed, name)
-    return Episodes(record, None, (seen, actions), policy, *details)
-
-
-def _player(env: Any) -> Any:
-    return play_vector if isinstance(env, gym.vector.VectorEnv) else play

@@ -5,20 +5,31 @@ shared among threads, and steps need not be stored: the same episodes can be pla
 """
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pe_gym.arrays import Floats, Ints
+from pe_gym.arrays import Floats, Ints, owners
+from pe_gym.compiling import Kernel, helper
 from pe_gym.errors import PolicyError
 from pe_gym.exact.process import Process
 from pe_gym.limits import MAX_HORIZON, MAX_UPDATES
+from pe_gym.policy import Policy
 from pe_gym.progress import Progress
-from pe_gym.sampling.play.drawing import dice_for, draw_episodes
-from pe_gym.sampling.play.episodes import Totals
-from pe_gym.sampling.play.steps import Steps, blank_steps
+from pe_gym.sampling.play.drawing import (
+    Dice,
+    Dynamics,
+    dice_for,
+    discounted,
+    dynamics_of,
+    next_uniform,
+    reward_of,
+    roll,
+)
+from pe_gym.sampling.play.steps import Steps, Totals, blank_steps
 
+_BLOCK = 128
 _STEPS_A_BATCH = 30_000_000  # between batches, progress shows and Ctrl-C is heard
 _EPISODES_A_BATCH = 1 << 20
 _GUESSED_LENGTH = 1_000
@@ -26,28 +37,51 @@ _LONGEST_INTERPRETED = 200_000  # an episode that outlasts this is played again,
 _MOST_STEPS = MAX_UPDATES // 10  # a step costs about ten updates of a sweep
 
 
+class _Timetable(NamedTuple):
+    """A timed policy's row ``step * n_states + state``. One of its two forms is empty."""
+
+    n_states: int
+    choices: Ints
+    dice: Dice
+
+
+class _Rules(NamedTuple):
+    gamma: float
+    horizon: int
+    must_end: bool
+
+
+class _Results(NamedTuple):
+    """One entry an episode."""
+
+    returns: Floats
+    lengths: Ints
+    last_moves: Ints
+    last_rewards: Floats
+
+
+class _Transcript(NamedTuple):
+    """Where each episode's steps are written, unless ``moves`` is empty."""
+
+    offsets: Ints
+    moves: Ints
+    rewards: Floats
+
+
 class Simulation:
     def __init__(
         self, process: Process, episodes: int, seed: int | None, gamma: float, threads: int | None
     ) -> None:
-        process.require_end()
         self._process, self._episodes, self._threads = process, episodes, threads
-        self._seed = np.random.SeedSequence(seed)
-        moves, index = process.moves, process.model.observation_index
-        starts = np.flatnonzero(process.start).astype(np.uint32)
-        self._tables = (
-            starts,
-            *dice_for(np.array([0, len(starts)], np.int32), process.start[starts]),
-            np.zeros((1, 1), np.int32) if process.schedule is None else process.schedule,
-            moves.n_actions,
-            *dice_for(moves.offsets, moves.probabilities),
-            *moves[3:],
-        )
+        self._seed, policy = np.random.SeedSequence(seed), process.policy
+        folded = None if policy.timed else policy.probabilities
+        self._dynamics, self._entries = dynamics_of(process.model, folded)
+        self._timetable = _timetable_of(policy)
         self._longest = process.horizon or _LONGEST_INTERPRETED
+        self._arrivals = process.model.interface.index.astype(np.int32)[self._dynamics.successors]
         self._gamma = gamma
-        self._returns, lengths, last = self._play(gamma)
-        ends = index[moves.successors].astype(np.int32)[last]
-        self.totals = Totals(lengths, moves.done[last], ends, moves.rewards[last])
+        self._returns, lengths, last, paid = self._play(gamma)
+        self.totals = Totals(lengths, self._dynamics.done[last], self._arrivals[last], paid)
 
     @property
     def distinct_observations(self) -> Sequence[Hashable]:
@@ -55,27 +89,26 @@ class Simulation:
 
     def returns(self, gamma: float) -> Floats:
         if gamma != self._gamma:
-            self._returns, self._gamma = self._play(gamma)[0], gamma
+            self._returns, self._gamma = self._play(gamma).returns, gamma
         return self._returns
 
     def steps(self) -> Steps:
-        process, steps = self._process, blank_steps(self.totals.lengths, self.totals.terminated)
-        made = np.empty(len(steps.done), np.int32)
-        self._play(self._gamma, steps.offsets, made)
-        index = process.model.observation_index.astype(np.int32)
+        model, steps = self._process.model, blank_steps(self.totals.lengths, self.totals.terminated)
+        moves = np.empty(len(steps.done), np.int32)
+        self._play(self._gamma, _Transcript(steps.offsets, moves, steps.rewards))
+        states, actions = np.divmod(owners(model.outcomes.offsets)[self._entries], model.n_actions)
         return steps._replace(
-            states=index[process.origins][made],
-            actions=(process.pairs % process.model.n_actions)[made],
-            rewards=process.moves.rewards[made],
-            successors=index[process.moves.successors][made],
+            states=model.interface.index.astype(np.int32)[states][moves],
+            actions=actions[moves],
+            successors=self._arrivals[moves],
         )
 
-    def _play(
-        self, gamma: float, offsets: Ints | None = None, made: Ints | None = None
-    ) -> tuple[Floats, Ints, Ints]:
+    def _play(self, gamma: float, transcript: _Transcript | None = None) -> _Results:
         total, horizon = self._episodes, self._process.horizon
-        results = np.empty(total), np.empty(total, np.int64), np.empty(total, np.int32)
+        kinds = (np.float64, np.int64, np.int32, np.float64)
+        results = _Results._make(np.empty(total, kind) for kind in kinds)
         nothing = np.empty(0, np.int32)
+        transcript = transcript or _Transcript(nothing, nothing, np.empty(0))
         streams = np.random.PCG64(self._seed)
         played, steps, length = 0, 0, float(horizon or _GUESSED_LENGTH)
         with Progress("playing", total) as progress:
@@ -83,14 +116,10 @@ class Simulation:
                 # With no horizon the length is unknown, so batches grow from a single episode.
                 most = _EPISODES_A_BATCH if horizon else min(1 + 30 * played, _EPISODES_A_BATCH)
                 count = min(total - played, most, max(int(_STEPS_A_BATCH / length), 2))
-                batch = slice(played, played + count)
-                outputs = (
-                    *(result[batch] for result in results),
-                    nothing if offsets is None else offsets[batch],
-                    nothing if made is None else made,
-                )
-                self._play_batch(streams.random_raw(count), gamma, outputs, count * length)
-                played, steps = played + count, steps + int(results[1][batch].sum())
+                batch = _Results._make(column[played : played + count] for column in results)
+                part = transcript._replace(offsets=transcript.offsets[played:])
+                self._play_batch(streams.random_raw(count), gamma, batch, part, count * length)
+                played, steps = played + count, steps + int(batch.lengths.sum())
                 length = steps / played
                 if steps >= _STEPS_A_BATCH / 2 and length * total > _MOST_STEPS:
                     raise ValueError(
@@ -101,13 +130,17 @@ class Simulation:
         return results
 
     def _play_batch(
-        self, streams: NDArray[np.uint64], gamma: float, outputs: tuple[Any, ...], work: float
+        self,
+        streams: NDArray[np.uint64],
+        gamma: float,
+        results: _Results,
+        transcript: _Transcript,
+        work: float,
     ) -> None:
-        count, must_end = len(streams), self._process.horizon is None
         while True:
-            scratch = (streams.copy(), *np.empty((2, count), np.uint32))
-            arguments = (*scratch, *self._tables, gamma, self._longest, must_end, *outputs)
-            if all(draw_episodes.spread(count, *arguments, work=work, threads=self._threads)):
+            rules = _Rules(gamma, self._longest, self._process.horizon is None)
+            given = (self._dynamics, self._timetable, rules, streams.copy(), results, transcript)
+            if all(_draw_episodes.spread(len(streams), *given, work=work, threads=self._threads)):
                 return
             if self._longest == MAX_HORIZON:
                 raise too_long(MAX_HORIZON)
@@ -119,3 +152,70 @@ def too_long(steps: int) -> PolicyError:
         f"an episode had not ended after {steps:,} steps, and there is no time limit; "
         "give a horizon"
     )
+
+
+def _timetable_of(policy: Policy) -> _Timetable:
+    choices: Ints = np.empty(0, np.int8)
+    chances = np.empty(0)
+    if policy.timed and policy.choices is not None:
+        choices = policy.choices.flatten()
+    elif policy.timed:
+        chances = policy.rules.ravel()
+    offsets = np.arange(0, len(chances) + 1, policy.interface.n_actions)
+    return _Timetable(policy.interface.n_states, choices, dice_for(offsets, chances))
+
+
+@helper
+def _timed_action(timetable: _Timetable, step: int, state: int, stream: int) -> tuple[int, int]:
+    row = step * timetable.n_states + state
+    if len(timetable.choices):
+        return stream, int(timetable.choices[row])
+    stream, uniform = next_uniform(stream)
+    return stream, roll(timetable.dice, row, uniform) - timetable.dice.offsets[row]
+
+
+@Kernel
+def _draw_episodes(
+    first: int,
+    last: int,
+    dynamics: Dynamics,
+    timetable: _Timetable,
+    rules: _Rules,
+    streams: NDArray[np.uint64],
+    results: _Results,
+    transcript: _Transcript,
+) -> bool:
+    """False if an episode that must end did not.
+
+    A block of episodes advances together, so that the processor can overlap their steps.
+    """
+    running, states = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    for block in range(first, last, _BLOCK):
+        count = min(_BLOCK, last - block)
+        for place, episode in enumerate(range(block, block + count)):
+            streams[episode], uniform = next_uniform(streams[episode])
+            states[place] = dynamics.starts[roll(dynamics.start_dice, 0, uniform)]
+            running[place], results.returns[episode] = episode, 0.0
+        step, discount = 0, 1.0
+        while count and step < rules.horizon:
+            going_on = 0
+            for place in range(count):
+                episode, row = running[place], int(states[place])
+                stream, uniform = next_uniform(streams[episode])
+                if dynamics.rows_a_state > 1:
+                    stream, action = _timed_action(timetable, step, row, stream)
+                    row = row * dynamics.rows_a_state + action
+                move = roll(dynamics.dice, row, uniform)
+                streams[episode], reward = reward_of(dynamics, move, step, stream)
+                if len(transcript.moves):
+                    entry = transcript.offsets[episode] + step
+                    transcript.moves[entry], transcript.rewards[entry] = move, reward
+                results.returns[episode] += discount * reward
+                results.lengths[episode] = step + 1
+                results.last_moves[episode], results.last_rewards[episode] = move, reward
+                running[going_on], states[going_on] = episode, dynamics.successors[move]
+                going_on += 1 - int(dynamics.done[move])
+            step, count, discount = step + 1, going_on, discounted(discount, rules.gamma)
+        if rules.must_end and count:
+            return False
+    return True

@@ -8,6 +8,20 @@ from pe_gym.arrays import Floats, Ints, Mask, offsets_of
 from pe_gym.limits import MAX_STORED_STEPS
 
 
+class Totals(NamedTuple):
+    """One entry an episode."""
+
+    lengths: Ints
+    terminated: Mask
+    last_positions: Ints
+    last_rewards: Floats
+
+    def apparent_horizon(self) -> int | None:
+        """The length at which the longest episodes were cut off, if they were."""
+        longest = int(self.lengths.max())
+        return None if self.terminated[self.lengths == longest].all() else longest
+
+
 class Steps(NamedTuple):
     """Episode ``i`` is the steps ``offsets[i]:offsets[i + 1]``.
 
@@ -26,6 +40,15 @@ class Steps(NamedTuple):
         span = slice(self.offsets[first], self.offsets[last])
         offsets = self.offsets[first : last + 1] - span.start
         return Steps._make([offsets, *(column[span] for column in self[1:])])
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.offsets) - 1
+
+    def totals(self) -> Totals:
+        last = self.offsets[1:] - 1
+        lengths = np.diff(self.offsets).astype(np.int64)
+        return Totals(lengths, self.done[last], self.successors[last], self.rewards[last])
 
     def times(self) -> Ints:
         """Each step's number within its episode."""

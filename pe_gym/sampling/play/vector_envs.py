@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from gymnasium.vector.utils import iterate
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from pe_gym.adapters import time_limit_of
-from pe_gym.adapters.vectors import copies_in
+from pe_gym.adapters.vectors import autoreset_mode_of, copies_in
 from pe_gym.errors import ModelError
+from pe_gym.model import Numbering
 from pe_gym.progress import Progress
 from pe_gym.sampling.play.actors import Actor
-from pe_gym.sampling.play.recording import LONGEST_EPISODE, Recording, locator, policy_dice
+from pe_gym.sampling.play.recording import LONGEST_EPISODE, Recording
 from pe_gym.sampling.play.simulation import too_long
 
 
@@ -27,8 +28,8 @@ def shared_time_limit(env: Any) -> int | None:
 
 
 @dataclass
-class _Slot:
-    """One copy. Each plays a fixed share: taking the first to finish would favour short ones."""
+class _Copy:
+    """Each plays a fixed share of episodes: taking the first to finish would favour short ones."""
 
     remaining: int
     visited: list[int] = field(default_factory=list)
@@ -42,56 +43,70 @@ class _Slot:
         self.actions, self.rewards, self.resetting = [], [], False
 
 
-def play_vector(
-    env: Any, act: Actor, recording: Recording, episodes: int, horizon: int | None, seed: int | None
-) -> None:
-    locate, uniform = locator(recording.positions, env.single_observation_space), policy_dice(seed)
-    first_action = int(env.single_action_space.start)
-    mode = env.metadata.get("autoreset_mode", "NextStep")
-    mode = getattr(mode, "value", mode)
-    slots = [_Slot(len(range(i, episodes, env.num_envs))) for i in range(env.num_envs)]
-    # Gymnasium gives copy i the seed + i, so runs with neighbouring seeds would share episodes.
-    seed = None if seed is None else int(np.random.SeedSequence(seed).generate_state(1)[0])
+class VectorPlayer:
+    def __init__(self, env: Any, actor: Actor, recording: Recording) -> None:
+        self._env, self._actor, self._recording = env, actor, recording
+        self._request, self._positions = recording.request, recording.positions
+        self._choices = Numbering.of_actions(env.single_action_space)
+        self._mode, self._uniform = autoreset_mode_of(env), self._request.policy_dice()
+        shares = (range(i, self._request.episodes, env.num_envs) for i in range(env.num_envs))
+        self._copies = [_Copy(len(share)) for share in shares]
 
-    def choose(slot: _Slot) -> int:
-        if not slot.visited:
-            return 0
-        rule = act(len(slot.actions), slot.visited[-1])
-        slot.actions.append(rule if isinstance(rule, int) else bisect(rule, uniform()))
-        return slot.actions[-1]
+    def play(self) -> None:
+        env, copies, seed = self._env, self._copies, self._request.seed
+        # Gymnasium gives copy i the seed + i, so runs with neighbouring seeds would share episodes.
+        seed = None if seed is None else int(np.random.SeedSequence(seed).generate_state(1)[0])
+        with Progress("playing", self._request.episodes) as progress:
+            while remaining := sum(copy.remaining for copy in copies):
+                progress.update(self._request.episodes - remaining)
+                # At the start, and when each copy with work left was cut off by the horizon.
+                if not any(copy.visited or (copy.resetting and copy.remaining) for copy in copies):
+                    self._begin(env.reset(seed=seed)[0], [True] * len(copies))
+                    seed = None
+                self._step()
 
-    def begin(observations: Any, chosen: Any) -> None:
+    def _step(self) -> None:
+        env, mode, space = self._env, self._mode, self._env.single_action_space
+        chosen = [self._choices.native(self._choose(copy)) for copy in self._copies]
+        room: Any = create_empty_array(space, len(chosen))
+        batch = concatenate(space, chosen, room)
+        observations, rewards, terminated, truncated, info = env.step(batch)
+        over, fresh = terminated | truncated, [copy.resetting for copy in self._copies]
         for i, observation in enumerate(iterate(env.observation_space, observations)):
-            if chosen[i]:
-                slots[i].begin(locate(observation))
+            copy = self._copies[i]
+            if copy.visited:
+                replaced = over[i] and mode == "SameStep"
+                copy.rewards.append(rewards[i])
+                self._arrive(copy, _final(info, i) if replaced else observation, over[i])
+                if over[i] or len(copy.actions) == self._request.horizon:
+                    self._recording.add(copy.visited, copy.actions, copy.rewards, terminated[i])
+                    copy.remaining, copy.visited = copy.remaining - 1, []
+            copy.resetting = over[i] and mode == "NextStep"
+        if mode == "Disabled" and over.any():
+            observations = env.reset(options={"reset_mask": over})[0]
+        starting = fresh if mode == "NextStep" else over
+        if any(starting):
+            self._begin(observations, starting)
 
-    with Progress("playing", episodes) as progress:
-        while remaining := sum(slot.remaining for slot in slots):
-            progress.update(episodes - remaining)
-            # At the start, and when each copy with work left was cut off by the horizon.
-            if not any(slot.visited or (slot.resetting and slot.remaining) for slot in slots):
-                begin(env.reset(seed=seed)[0], [True] * len(slots))
-                seed = None
-            actions = first_action + np.array([choose(slot) for slot in slots])
-            observations, rewards, terminated, truncated, info = env.step(actions)
-            over, fresh = terminated | truncated, [slot.resetting for slot in slots]
-            for i, observation in enumerate(iterate(env.observation_space, observations)):
-                slot = slots[i]
-                if slot.visited:
-                    replaced = over[i] and mode == "SameStep"
-                    slot.visited.append(locate(_final(info, i) if replaced else observation))
-                    slot.rewards.append(rewards[i])
-                    if over[i] or len(slot.actions) == horizon:
-                        recording.add(slot.visited, slot.actions, slot.rewards, terminated[i])
-                        slot.remaining, slot.visited = slot.remaining - 1, []
-                    elif horizon is None and len(slot.actions) == LONGEST_EPISODE:
-                        raise too_long(LONGEST_EPISODE)
-                slot.resetting = over[i] and mode == "NextStep"
-            if mode == "Disabled" and over.any():
-                observations = env.reset(options={"reset_mask": over})[0]
-            starting = fresh if mode == "NextStep" else over
-            if any(starting):
-                begin(observations, starting)
+    def _choose(self, copy: _Copy) -> int:
+        if not copy.visited:
+            return 0
+        if self._request.horizon is None and len(copy.actions) == LONGEST_EPISODE:
+            raise too_long(LONGEST_EPISODE)
+        rule = self._actor.rule(len(copy.actions), copy.visited[-1], None)
+        copy.actions.append(rule if isinstance(rule, int) else bisect(rule, self._uniform()))
+        return copy.actions[-1]
+
+    def _arrive(self, copy: _Copy, observation: Any, is_last: bool) -> None:
+        if is_last:
+            copy.visited.append(self._positions.locate_last(observation, copy.visited[-1]))
+        else:
+            copy.visited.append(self._positions.locate(observation))
+
+    def _begin(self, observations: Any, chosen: Any) -> None:
+        for i, observation in enumerate(iterate(self._env.observation_space, observations)):
+            if chosen[i]:
+                self._copies[i].begin(self._positions.locate(observation))
 
 
 def _final(info: Any, copy: int) -> Any:

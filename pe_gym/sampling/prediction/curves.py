@@ -1,22 +1,22 @@
 """Each method's error as episodes accumulate."""
 
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, read_only
-from pe_gym.errors import ConvergenceError
-from pe_gym.exact.summary import aligned
-from pe_gym.limits import checked_count
-from pe_gym.notebook import Displayable
+from pe_gym.errors import ModelError
+from pe_gym.limits import MAX_STATES, checked_count, checked_gamma
 from pe_gym.progress import Progress
-from pe_gym.sampling.columns import columns
+from pe_gym.results import Block, Result, Table
 from pe_gym.sampling.play.episodes import Episodes
-from pe_gym.sampling.prediction.estimation import Estimate, estimate_with, rms_error
-from pe_gym.sampling.prediction.estimators import estimators_for
+from pe_gym.sampling.prediction.estimation import NO_EXACT_VALUE, Estimate, estimate_with, rms_error
+from pe_gym.sampling.prediction.estimators import STATIONARY_METHODS, estimators_for
+from pe_gym.sampling.prediction.problems import PredictionProblem
+from pe_gym.sampling.settings import swept
 
 _MOST_POINTS = 1_000
 _COLUMNS_SHOWN = 5
@@ -24,12 +24,14 @@ _FEW_REWARDS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LearningCurves(Displayable):
-    """``errors[method][i]`` is the RMS error after the first ``episodes[i]`` episodes.
+class LearningCurves(Result):
+    """``errors[method][i]`` is the RMS error after ``episodes[i]`` episodes, averaged over runs.
 
     A curve covers the same states throughout: those that have an estimate at its end. Until a
-    state has one, it counts as a guess of 0.
+    state has one, it counts as its initial value.
     """
+
+    FIELDS = ("episodes", "runs", "errors", "estimates")
 
     episodes: Ints
     errors: dict[str, Floats]
@@ -38,50 +40,65 @@ class LearningCurves(Displayable):
     """From all the episodes."""
     unmeasured: dict[str, str]
     """Methods whose errors are NaN because their limit could not be computed, and why."""
+    runs: int
 
-    def summary_rows(self) -> list[tuple[str, str]]:
-        table = [(label, ", ".join(cells)) for label, *cells in self._table()]
-        return [*table, *self._targets(), *(("note", text) for text in self._notes())]
+    @property
+    def titles(self) -> dict[str, str]:
+        """For each curve, its method in words, and its step size if that is swept."""
+        return {
+            key: found.estimator.title + f", alpha {found.estimator.alpha}" * ("alpha=" in key)
+            for key, found in self.estimates.items()
+        }
 
-    def __str__(self) -> str:
-        notes = "\n".join(fill(text, 80, subsequent_indent="  ") for text in self._notes())
-        return "\n\n".join((columns(self._table()), aligned(self._targets()), notes))
+    def blocks(self) -> Sequence[Block]:
+        first = next(iter(self.estimates.values()))
+        notes = dict.fromkeys(note for found in self.estimates.values() for note in found.notes())
+        starts: list[Block] = []
+        if first.interval is not None:
+            starts = [Table(first.setting_rows()), self._start_table(), "\n".join(notes)]
+        if starts and (len(self.episodes) == 1 or len(self.unmeasured) == len(self.errors)):
+            return starts
+        return [*starts, self._error_table(), self._target_table(), "\n".join(self._notes())]
 
-    def _notes(self) -> list[str]:
+    def _start_table(self) -> Table:
+        rows = {title: self.estimates[key].start_rows() for key, title in self.titles.items()}
+        names = list(dict.fromkeys(name for row in rows.values() for name in row))
+        cells = [(title, *(row.get(name, "") for name in names)) for title, row in rows.items()]
+        return Table(cells, ("", *names))
+
+    def _error_table(self) -> Table:
+        shown = np.unique(
+            np.linspace(0, len(self.episodes) - 1, _COLUMNS_SHOWN).round().astype(int)
+        )
+        rows = [
+            (title, *(f"{error:.3g}" for error in self.errors[key][shown]))
+            for key, title in self.titles.items()
+        ]
+        return Table(rows, ("RMS error after episodes", *(f"{n:,}" for n in self.episodes[shown])))
+
+    def _target_table(self) -> Table:
+        rows = {
+            found.estimator.title: self.unmeasured.get(key) or f"converges to {found.target_name}"
+            for key, found in self.estimates.items()
+        }
+        return Table(list(rows.items()))
+
+    def _notes(self) -> Iterator[str]:
         first = next(iter(self.estimates.values()))
         sizes = sorted({int((~np.isnan(found.values)).sum()) for found in self.estimates.values()})
         covered = " to ".join(f"{size:,}" for size in dict.fromkeys((sizes[0], sizes[-1])))
-        notes = [
+        guess = "its initial value" if first.problem.initial.any() else "0"
+        yield (
             f"Every column covers the {covered} states that have an estimate after the last "
-            "episode. Until a state has one, it counts as 0."
-        ]
+            f"episode. Until a state has one, it counts as {guess}."
+        ) + f" Each error is the mean over {self.runs:,} runs." * (self.runs > 1)
         steps = first.episodes.steps
         paid = np.logical_or.reduceat(steps.rewards != 0, steps.offsets[:-1])
         if paid.sum() < min(_FEW_REWARDS, len(paid) / 2):
-            notes.append(
+            yield (
                 f"Only {paid.sum():,} of the {len(paid):,} episodes met a reward. Estimates stay "
                 "at 0 until one does and then jump, so an error can rise; play more episodes."
             )
-        return notes
-
-    def _table(self) -> list[tuple[str, ...]]:
-        shown = np.unique(np.linspace(0, len(self.episodes) - 1, _COLUMNS_SHOWN).round()).astype(
-            int
-        )
-        rows = [("RMS error after episodes", *(f"{count:,}" for count in self.episodes[shown]))]
-        for method, errors in self.errors.items():
-            title = self.estimates[method].estimator.title
-            rows.append((title, *(f"{error:.3g}" for error in errors[shown])))
-        return rows
-
-    def _targets(self) -> list[tuple[str, str]]:
-        return [
-            (
-                found.estimator.title,
-                self.unmeasured.get(name) or f"converges to {found.target_name}",
-            )
-            for name, found in self.estimates.items()
-        ]
 
 
 def learning_curves(
@@ -89,38 +106,66 @@ def learning_curves(
     *,
     gamma: float,
     methods: Sequence[str] | None = None,
-    points: int = 17,
+    points: int | Sequence[int] = 17,
+    runs: int = 1,
     policy: Any = None,
-    alpha: float | None = None,
-    n: int | None = None,
-    lam: float | None = None,
+    behaviour: Any = None,
+    alpha: Any = None,
+    n: Any = None,
+    lam: Any = None,
+    initial: Any = None,
 ) -> LearningCurves:
-    """Runs ``estimate`` on ever more of the episodes, at ``points`` counts on a log scale.
+    """Runs ``estimate`` on ever more episodes. ``points`` is how many counts, or lists them.
 
-    By default it uses every method that applies: with ``policy``, the off-policy ones.
+    By default it uses every method that applies: with ``policy``, the off-policy ones. A list for
+    ``alpha``, ``n`` or ``lam`` gives a curve for each value. ``runs`` deals the episodes out to so
+    many independent runs, and averages their errors.
     """
-    points = checked_count("points", points, most=_MOST_POINTS)
-    names = [methods] if isinstance(methods, str) else methods
-    estimators = estimators_for(episodes, gamma, names, policy=policy, alpha=alpha, n=n, lam=lam)
-    counts = np.unique(np.geomspace(len(episodes), 1, points).round()).astype(np.int64)
+    gamma = checked_gamma(gamma)
+    given = {"policy": policy, "behaviour": behaviour, "initial": initial}
+    given |= {"alpha": alpha, "n": n, "lam": lam}
+    estimators = estimators_for(methods, gamma, given)
+    problem = PredictionProblem(episodes, gamma, given)
+    if methods is None and problem.is_timed:
+        estimators = {k: e for k, e in estimators.items() if e.method not in STATIONARY_METHODS}
+    runs = checked_count("runs", runs, most=min(len(episodes), MAX_STATES // len(problem.initial)))
+    counts = _checked_counts(points, len(episodes) // runs)
     errors, estimates, unmeasured = {}, {}, {}
     with Progress("learning", len(estimators)) as progress:
-        for done, estimator in enumerate(estimators):
+        for done, (key, estimator) in enumerate(estimators.items()):
             progress.update(done, estimator.title)
-            final = estimates[estimator.method] = estimate_with(estimator, episodes)
+            estimates[key] = estimate_with(estimator, problem)
             try:
-                target = final.target
-            except ConvergenceError as error:
-                unmeasured[estimator.method] = str(error)
-                errors[estimator.method] = read_only(np.full(len(counts), np.nan))
-                continue
-            earlier = (
-                estimator.run(episodes.steps.between(0, k), len(target))[0] for k in counts[:-1]
-            )
-            guess = np.where(np.isnan(final.values), np.nan, 0.0)
-            curve = [
-                rms_error(np.where(np.isnan(values) | np.isnan(guess), guess, values), target)
-                for values in (*earlier, final.values)
-            ]
-            errors[estimator.method] = read_only(np.array(curve))
-    return LearningCurves(read_only(counts), errors, estimates, unmeasured)
+                errors[key] = read_only(_curve(estimates[key], counts, runs))
+            except NO_EXACT_VALUE as error:
+                if isinstance(error, ModelError) and policy is None:
+                    raise ModelError(f"errors need an exact model, but {error}") from error
+                unmeasured[key], errors[key] = str(error), read_only(np.full(len(counts), np.nan))
+    return LearningCurves(read_only(counts), errors, estimates, unmeasured, runs)
+
+
+def _curve(final: Estimate, counts: Ints, runs: int) -> Floats:
+    target, problem = final.target, final.problem
+    sample, initial = (
+        problem.sample_for(final.estimator).split(runs),
+        np.tile(problem.initial, runs),
+    )
+    guess, curve = np.where(np.isnan(final.values), np.nan, problem.initial), []
+    for count in counts.tolist():
+        values = final.values
+        if count < len(final.episodes):
+            values = final.estimator.run(sample.first(count), initial)[0].values.reshape(runs, -1)
+        covered = np.where(np.isnan(values) | np.isnan(guess), guess, values)
+        curve.append(rms_error(covered, target).mean())
+    return np.array(curve)
+
+
+def _checked_counts(points: Any, episodes: int) -> Ints:
+    listed = swept("points", points)
+    if listed is None:
+        count = checked_count("points", points, most=_MOST_POINTS)
+        return np.unique(np.geomspace(episodes, 1, count).round()).astype(np.int64)
+    try:
+        return np.unique([checked_count("each", point, most=episodes) for point in listed])
+    except ValueError as error:
+        raise ValueError(f"points is {reprlib.repr(points)}: {error}") from None

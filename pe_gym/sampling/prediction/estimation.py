@@ -1,6 +1,7 @@
 """``estimate``: values learned from episodes, the sampled counterpart of ``evaluate``."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,30 +9,58 @@ from typing import Any
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, read_only
-from pe_gym.errors import ConvergenceError, ModelError
-from pe_gym.exact.summary import aligned, number, value_range
-from pe_gym.model import Model, observation_key
-from pe_gym.notebook import Displayable
-from pe_gym.sampling.play.actors import Positions
+from pe_gym.errors import ConvergenceError, ModelError, PolicyError
+from pe_gym.exact.evaluation import evaluate
+from pe_gym.limits import checked_gamma
+from pe_gym.model import Model
+from pe_gym.results import Block, Result, Table, counted, fields_of, number, value_range
 from pe_gym.sampling.play.episodes import Episodes
-from pe_gym.sampling.prediction.estimators import IMPORTANCE_METHODS, Estimator, estimators_for
-from pe_gym.sampling.prediction.targets import target_of
+from pe_gym.sampling.prediction.estimators import (
+    FITTED_METHODS,
+    IMPORTANCE_METHODS,
+    Estimator,
+    estimators_for,
+)
+from pe_gym.sampling.prediction.intervals import LEVEL, effective_size, radius_of
+from pe_gym.sampling.prediction.problems import PredictionProblem
+from pe_gym.sampling.prediction.samples import StartFit
+from pe_gym.sampling.prediction.targets import bootstraps, target_of
+
+NO_EXACT_VALUE = (ModelError, PolicyError, ConvergenceError)
+_FEW_EPISODES = 30
+_UNCOVERED = " (the policy's discounted chance of an action never tried)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate(Displayable):
+class Estimate(Result):
     """Each array has an entry for each of ``observations``: for most envs, each state."""
+
+    FIELDS = (
+        *("method", "gamma", "observations", "values", "visits", "stderr", "start_value"),
+        *("interval", "effective_sample_size", "uncovered", "start_range", "behaviour"),
+    )
 
     values: Floats
     """NaN where no episode acted."""
     stderr: Floats
-    """NaN with fewer than two episodes to go on, and for methods that bootstrap."""
+    """NaN with fewer than two episodes to go on, and for methods that are no plain average."""
     visits: Ints
     """The visits that the method used: first-visit methods count one an episode."""
-    method: str
-    gamma: float
-    episodes: Episodes
     estimator: Estimator
+    problem: PredictionProblem
+    _start: StartFit | None
+
+    @property
+    def method(self) -> str:
+        return self.estimator.method
+
+    @property
+    def gamma(self) -> float:
+        return self.estimator.gamma
+
+    @property
+    def episodes(self) -> Episodes:
+        return self.problem.episodes
 
     @property
     def model(self) -> Model | None:
@@ -43,18 +72,64 @@ class Estimate(Displayable):
 
     def value(self, observation: Any) -> float:
         """NaN if no episode acted there."""
-        position = self._positions[observation_key(observation)]
-        return float(self.values[position]) if position < len(self.values) else np.nan
+        position = self.episodes.numbering.find(observation)
+        return np.nan if position is None else float(self.values[position])
 
     @property
     def start_value(self) -> float:
         """The mean estimate at the first observations; for importance sampling, over episodes."""
-        steps, ratios = self.episodes.steps, self.estimator.ratios
-        if ratios is not None and self.method in IMPORTANCE_METHODS:
-            weights = np.multiply.reduceat(ratios, steps.offsets[:-1])
-            total = weights.sum() if self.method == "weighted_is" else len(weights)
-            return float(weights @ steps.returns(self.gamma) / total) if total else np.nan
-        return float(self.values[steps.states[steps.offsets[:-1]]].mean())
+        if self._start is not None and self.method in IMPORTANCE_METHODS:
+            return self._start.value
+        return self._at_start(self.values)
+
+    @property
+    def behaviour(self) -> str | None:
+        """Where the chances of the actions taken came from, if the method needs them."""
+        return self.problem.policies.behaviour_source if self.method in IMPORTANCE_METHODS else None
+
+    @property
+    def effective_sample_size(self) -> float | None:
+        """(Σ w)² / Σ w² over the episodes' importance weights, if the method has them."""
+        weights = self._start and self._start.weights
+        return None if weights is None else effective_size(weights)
+
+    @property
+    def uncovered(self) -> float | None:
+        """The policy's discounted chance of coming to an action that no episode tried there."""
+        shares = self.problem.untried_shares
+        return None if shares is None else self._at_start(shares)
+
+    @property
+    def start_range(self) -> tuple[float, float] | None:
+        """A fitted table's start value, if untried actions are worth the least or most possible."""
+        if self._start is None or self.method not in FITTED_METHODS:
+            return None
+        value, share = self._start.value, self.uncovered
+        low, high = (
+            value + share * limit if share else value for limit in self.problem.value_limits
+        )
+        return low, high
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """An approximate 95% interval for another policy's start value."""
+        if self._start is None:
+            return None
+        least, most = self.problem.value_limits
+        radius = radius_of(self._start, self.problem.spread)
+        low, high = self.start_range or (self._start.value, self._start.value)
+        # It stops at the possible values, unless the estimate itself lies beyond them.
+        least, most = np.fmin(least, low), np.fmax(most, high)
+        return float(np.fmax(low - radius, least)), float(np.fmin(high + radius, most))
+
+    @cached_property
+    def exact_value(self) -> float:
+        """The true start value: with no time limit if the method bootstraps, else within it."""
+        process = self.problem.policies.target_process
+        horizon = None if bootstraps(self.estimator) and process.is_steady else process.horizon
+        found = evaluate(process.model, process.policy, gamma=self.gamma, horizon=horizon)
+        assert found.start_value is not None
+        return found.start_value
 
     @property
     def target(self) -> Floats:
@@ -68,37 +143,88 @@ class Estimate(Displayable):
     @property
     def error(self) -> float:
         """The root mean square of ``values - target``, over the states that have an estimate."""
-        return rms_error(self.values, self.target)
+        return float(rms_error(self.values, self.target))
 
     def summary_rows(self) -> list[tuple[str, str]]:
         known = ~np.isnan(self.values)
         rows = [
-            *self.episodes.setting_rows(),
-            ("gamma", f"{self.gamma:.15g}"),
+            *self.setting_rows(),
             ("method", self.estimator.title),
             ("estimated", f"{known.sum():,} of {len(known):,} states"),
             ("values", value_range(self.values[known]) or "none"),
-            ("start value", number(self.start_value)),
+            *self.start_rows().items(),
         ]
         try:
             return [*rows, ("converges to", self.target_name), ("RMS error", f"{self.error:.3g}")]
-        except (ModelError, ConvergenceError) as reason:
+        except NO_EXACT_VALUE as reason:
             return [*rows, ("RMS error", f"not known: {reason}")]
 
-    def __str__(self) -> str:
-        return aligned(self.summary_rows())
+    def setting_rows(self) -> list[tuple[str, str]]:
+        rows = [*self.episodes.setting_rows(), ("gamma", f"{self.gamma:.15g}")]
+        if self._start is not None and self.problem.policies.target.description:
+            rows.append(("policy", self.problem.policies.target.description))
+        if self.behaviour is not None:
+            rows.append(("behaviour policy", self.behaviour))
+        if self.uncovered is not None:
+            rows.append(("not covered", f"{100 * self.uncovered:.3g}%{_UNCOVERED}"))
+        return rows
 
-    @cached_property
-    def _positions(self) -> Positions:
-        return Positions(self.observations)
+    def start_rows(self) -> dict[str, str]:
+        rows = {"start value": number(self.start_value)}
+        if self.uncovered and self.start_range is not None:
+            span = "{:.4g} to {:.4g}".format(*self.start_range)
+            if not np.isnan(self.start_value):
+                span = f"{number(self.start_value)} ({span})"
+            rows["start value"] = span
+        if self.interval is not None:
+            rows[f"{LEVEL:.0%} interval"] = "{:.4g} to {:.4g}".format(*self.interval)
+        if self.effective_sample_size is not None:
+            rows["effective episodes"] = f"{self.effective_sample_size:,.1f}"
+        with suppress(*NO_EXACT_VALUE):
+            if self._start is not None:
+                rows["exact value"] = number(self.exact_value)
+        return rows
+
+    def notes(self) -> Iterator[str]:
+        episodes, size = self.episodes, self.effective_sample_size
+        if self.uncovered and self.start_range is not None:
+            low, high = self.problem.value_limits
+            yield (
+                "The episodes never tried some actions that the policy takes. The range lets each "
+                f"be worth from {low:.4g} to {high:.4g}, which the known rewards allow."
+            )
+        if size is not None and size < _FEW_EPISODES < len(episodes):
+            yield "Few episodes carry the weight, so importance sampling is unreliable here."
+        early = episodes.truncated & (episodes.lengths < (episodes.horizon or np.inf))
+        if early.any() and not bootstraps(self.estimator):
+            yield f"{counted(early.sum(), 'episode')} stopped early; later rewards count as 0."
+        model = episodes.origin.known
+        by_state = self.method in (*FITTED_METHODS, "marginalised_is") and self._start is not None
+        if by_state and model is not None and model.has_hidden_state:
+            yield "This env hides state, so methods that pool steps by observation are biased."
+
+    def blocks(self) -> Sequence[Block]:
+        return [Table(self.summary_rows()), "\n".join(self.notes())]
+
+    def fields(self) -> dict[str, Any]:
+        exact = dict.fromkeys(("exact_value", "target", "target_name", "error"))
+        for name in exact:
+            with suppress(*NO_EXACT_VALUE):  # it stays null
+                exact |= fields_of(self, name)
+        return super().fields() | exact
+
+    def _at_start(self, by_state: Floats) -> float:
+        steps = self.episodes.steps
+        return float(by_state[steps.states[steps.offsets[:-1]]].mean())
 
     @cached_property
     def _target(self) -> tuple[Floats, str]:
-        if self.episodes.process is None:
-            raise ModelError("this env has no exact model to measure an estimate against")
-        target, name = target_of(self.episodes.process, self.estimator)
-        unmodelled = len(self.values) - len(target)
-        return read_only(np.pad(target, (0, unmodelled), constant_values=np.nan)), name
+        policies = self.problem.policies
+        target, name = target_of(policies.process, policies.target_process, self.estimator)
+        if not (policies.knows_behaviour or policies.is_off_policy):
+            name += ", of the policy estimated from the log"
+        positions = self.episodes.positions_in(policies.process.model.interface)
+        return read_only(np.where(positions < 0, np.nan, target[positions])), name
 
 
 def estimate(
@@ -107,31 +233,42 @@ def estimate(
     gamma: float,
     method: str,
     policy: Any = None,
+    behaviour: Any = None,
     alpha: float | None = None,
     n: int | None = None,
     lam: float | None = None,
+    initial: Any = None,
 ) -> Estimate:
-    """Learns values from the result of ``rollout``.
+    """Learns values from the result of ``rollout`` or ``load_episodes``.
 
     ``method`` is ``"first_visit"``, ``"every_visit"``, ``"td0"``, ``"n_step"`` (``n``, default 4),
-    ``"td_lambda"`` (``lam``, default 0.8), ``"certainty_equivalence"``, ``"ordinary_is"`` or
-    ``"weighted_is"``. The last three can estimate another ``policy`` than the one that played.
-    TD shrinks its step size with each visit and averages its later values, unless ``alpha`` is set.
+    ``"td_lambda"`` (``lam``, default 0.8) or ``"certainty_equivalence"``. With ``alpha``, TD and
+    Monte Carlo take steps of that size from ``initial``.
+
+    To estimate another ``policy`` than the one that played, it is ``"ordinary_is"``,
+    ``"weighted_is"``, ``"per_decision_is"``, ``"weighted_per_decision_is"``, ``"doubly_robust"``,
+    ``"marginalised_is"``, ``"fitted_q"`` or ``"certainty_equivalence"``. ``behaviour`` is the
+    policy that played a log, or ``"estimated"``; by default its ``probability`` column is used.
     """
-    (estimator,) = estimators_for(
-        episodes, gamma, [method], policy=policy, alpha=alpha, n=n, lam=lam
+    gamma = checked_gamma(gamma)
+    given = {"policy": policy, "behaviour": behaviour, "initial": initial}
+    given |= {"alpha": alpha, "n": n, "lam": lam}
+    estimator, *others = estimators_for([method], gamma, given).values()
+    if others:
+        raise ValueError("estimate takes one value for each option; learning_curves takes lists")
+    return estimate_with(estimator, PredictionProblem(episodes, gamma, given))
+
+
+def estimate_with(estimator: Estimator, problem: PredictionProblem) -> Estimate:
+    (values, stderr, visits), start = estimator.run(problem.sample_for(estimator), problem.initial)
+    return Estimate(
+        read_only(values), read_only(stderr), read_only(visits), estimator, problem, start
     )
-    return estimate_with(estimator, episodes)
 
 
-def estimate_with(estimator: Estimator, episodes: Episodes) -> Estimate:
-    values, stderr, visits = estimator.run(episodes.steps, len(episodes.distinct_observations))
-    arrays = read_only(values), read_only(stderr), read_only(visits)
-    return Estimate(*arrays, estimator.method, estimator.gamma, episodes, estimator)
-
-
-def rms_error(values: Floats, target: Floats) -> float:
+def rms_error(values: Floats, target: Floats) -> Floats:
+    """Along the last axis, over the entries that have an estimate."""
     known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):  # an infinite estimate of an infinite value is right
-        errors = np.where(values == target, 0.0, values - target)[known]
-    return float(np.sqrt(np.mean(errors**2))) if known.any() else np.nan
+        errors = np.where(known & (values != target), values - target, 0.0)
+        return np.asarray(np.sqrt((errors**2).sum(axis=-1) / known.sum(axis=-1)))

@@ -1,24 +1,22 @@
 """Each method of estimation, with its settings checked."""
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from numbers import Real
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.errors import PolicyError
-from pe_gym.exact.process import Process
-from pe_gym.limits import MAX_HORIZON, MAX_UPDATES, checked_count, checked_gamma
-from pe_gym.sampling.play.episodes import Episodes
+from pe_gym.limits import MAX_HORIZON, MAX_UPDATES, checked_count
 from pe_gym.sampling.play.steps import Steps
-from pe_gym.sampling.prediction.certainty_equivalence import certainty_equivalent
-from pe_gym.sampling.prediction.monte_carlo import averaged_returns
-from pe_gym.sampling.prediction.off_policy import importance_ratios, other_policy
+from pe_gym.sampling.prediction import importance, monte_carlo
+from pe_gym.sampling.prediction.fitted_model import FittedModel
+from pe_gym.sampling.prediction.samples import Fit, Sample, StartFit
 from pe_gym.sampling.prediction.temporal_difference import n_step_td, step_sizes, td0, td_lambda
+from pe_gym.sampling.settings import checked_fraction, swept
 
 METHODS = {
     "first_visit": "first-visit Monte Carlo",
@@ -28,18 +26,39 @@ METHODS = {
     "td_lambda": "TD({lam:g})",
     "ordinary_is": "ordinary importance sampling",
     "weighted_is": "weighted importance sampling",
+    "per_decision_is": "per-decision importance sampling",
+    "weighted_per_decision_is": "weighted per-decision sampling",
+    "doubly_robust": "doubly robust",
+    "marginalised_is": "marginalised importance sampling",
+    "fitted_q": "fitted Q evaluation",
     "certainty_equivalence": "certainty equivalence",
 }
+IMPORTANCE_METHODS = {
+    "ordinary_is": importance.ordinary,
+    "weighted_is": importance.weighted,
+    "per_decision_is": importance.per_decision,
+    "weighted_per_decision_is": importance.weighted_per_decision,
+    "doubly_robust": importance.doubly_robust,
+    "marginalised_is": importance.marginalised,
+}
+MC_METHODS = ("first_visit", "every_visit")
 TD_METHODS = ("td0", "n_step", "td_lambda")
-IMPORTANCE_METHODS = ("ordinary_is", "weighted_is")
-OFF_POLICY_METHODS = (*IMPORTANCE_METHODS, "certainty_equivalence")
+FITTED_METHODS = ("fitted_q", "certainty_equivalence")
+STATIONARY_METHODS = ("doubly_robust", *FITTED_METHODS)
+"""Those that fit one table for all steps, and so cannot estimate a timed policy."""
+
+_ON_POLICY = (*MC_METHODS, *TD_METHODS, "certainty_equivalence")
+_OFF_POLICY = (*IMPORTANCE_METHODS, *FITTED_METHODS)
 _SNAPSHOTS = 32
 _SHORT_NAMES = {"mc": "first_visit", "monte_carlo": "first_visit", "td": "td0"}
+_SHORT_NAMES |= {"marginalized_is": "marginalised_is", "fqe": "fitted_q"}
 _USED_BY = {
-    "policy": OFF_POLICY_METHODS,
-    "alpha": TD_METHODS,
+    "policy": _OFF_POLICY,
+    "behaviour": tuple(METHODS),
     "n": ("n_step",),
     "lam": ("td_lambda",),
+    "alpha": (*MC_METHODS, *TD_METHODS),
+    "initial": (*MC_METHODS, *TD_METHODS),
 }
 
 
@@ -47,96 +66,116 @@ _USED_BY = {
 class Estimator:
     method: str
     gamma: float
-    alpha: float | None
-    n: int
-    lam: float
-    other: Process | None = None
-    """The exact process of the policy to estimate, if that is not the one that played."""
-    other_probabilities: Floats | None = None
-    """That policy, by observation."""
-    ratios: Floats | None = None
+    n: int = 4
+    lam: float = 0.8
+    alpha: float | None = None
 
     @property
     def title(self) -> str:
         return METHODS[self.method].format(n=self.n, lam=self.lam)
 
-    def run(self, steps: Steps, size: int) -> tuple[Floats, Floats, Ints]:
-        """Values, standard errors and visits, for ``size`` observations."""
-        if self.method in ("first_visit", "every_visit", *IMPORTANCE_METHODS):
-            return averaged_returns(
-                steps,
-                size,
-                self.gamma,
-                every_visit=self.method == "every_visit",
-                ratios=None if self.ratios is None else self.ratios[: len(steps.done)],
-                weighted=self.method == "weighted_is",
-            )
+    def run(self, sample: Sample, initial: Floats) -> tuple[Fit, StartFit | None]:
+        """Only an estimate of another policy has a start value of its own."""
+        steps = sample.steps
+        if self.method in IMPORTANCE_METHODS:
+            assert sample.ratios is not None
+            with np.errstate(all="ignore"):  # weights may all be 0, or overflow
+                return IMPORTANCE_METHODS[self.method](sample, sample.ratios, self.gamma)
+        if self.method in MC_METHODS:
+            return self._monte_carlo(sample, initial.copy()), None
+        visits = np.bincount(steps.states, minlength=sample.size)
         if self.method in TD_METHODS:
-            values = self._learn(steps, size)
-        else:
-            values = certainty_equivalent(steps, size, self.gamma, self.other_probabilities)
-        visits = np.bincount(steps.states, minlength=size)
-        return np.where(visits > 0, values, np.nan), np.full(size, np.nan), visits
+            return Fit.of_values(self._temporal_difference(sample, initial.copy()), visits), None
+        table = FittedModel.of(sample)
+        found = table.evaluated(sample.policy, self.gamma)
+        if sample.policy is None:
+            return Fit.of_values(found.values, visits), None
+        values = found.values
+        if self.method == "certainty_equivalence":
+            values = np.where(table.untried_share(sample.policy, self.gamma) > 0, np.nan, values)
+        return Fit.of_values(values, visits), table.start_fit(steps, found)
 
-    def _learn(self, steps: Steps, size: int) -> Floats:
-        values, alpha = np.zeros(size), step_sizes(steps.states, size, self.alpha)
+    def _monte_carlo(self, sample: Sample, values: Floats) -> Fit:
+        steps, every_visit = sample.steps, self.method == "every_visit"
+        returns = monte_carlo.folded_back(steps, steps.rewards, self.gamma)
+        if self.alpha is None:
+            mean = monte_carlo.every_visit_mean if every_visit else monte_carlo.first_visit_mean
+            return mean(sample, returns)
+        used = np.ones(len(returns), bool) if every_visit else monte_carlo.is_first_visit(sample)
+        monte_carlo.constant_alpha(steps.states[used], returns[used], self.alpha, values)
+        return Fit.of_values(values, np.bincount(steps.states[used], minlength=sample.size))
+
+    def _temporal_difference(self, sample: Sample, values: Floats) -> Floats:
+        steps, size = sample.steps, sample.size
+        alpha = step_sizes(steps.states, size, self.alpha)
         if self.alpha is not None:
             self._update(values, steps, alpha)
             return values
         # Large steps forget the first guess quickly. Averaging over the second half of the run
         # then removes their noise (Polyak and Ruppert).
-        episodes, totals, weights = len(steps.offsets) - 1, np.zeros(size), np.zeros(size)
-        marks = np.unique(np.linspace(episodes // 2, episodes, _SNAPSHOTS + 1).astype(int))
-        for first, last in pairwise(np.union1d(0, marks).tolist()):
+        episodes, totals, weights = steps.n_episodes // sample.runs, np.zeros(size), np.zeros(size)
+        marks: Ints = np.linspace(episodes // 2, episodes, _SNAPSHOTS + 1).astype(int)
+        for first, last in pairwise((np.union1d(0, marks) * sample.runs).tolist()):
             part = steps.between(first, last)
             self._update(values, part, alpha[steps.offsets[first] : steps.offsets[last]])
-            if last > episodes // 2:
+            if last > marks[0] * sample.runs:
                 visits = np.bincount(part.states, minlength=size)
                 totals, weights = totals + visits * values, weights + visits
         np.divide(totals, weights, out=values, where=weights > 0)
         return values
 
     def _update(self, values: Floats, steps: Steps, alpha: Floats) -> None:
-        data = (steps.states, steps.rewards, steps.successors, steps.done, self.gamma, alpha)
         reach = self.n if self.method == "n_step" else len(values)
         work = len(alpha) * min(reach, int(np.diff(steps.offsets).max()))
         if self.method == "td0":
-            td0(*data, values)
+            td0(steps, self.gamma, alpha, values)
         elif self.method == "n_step":
             if work > MAX_UPDATES // 10:
                 raise ValueError(f"n is {self.n:,}, too many for episodes this long; lower it")
-            n_step_td.for_work(work)(steps.offsets, *data, self.n, values)
+            n_step_td.for_work(work)(steps, self.gamma, alpha, values, self.n)
         else:
-            scratch = np.zeros(len(values)), np.empty(len(values), np.int32)
-            td_lambda.for_work(work)(steps.offsets, *data, self.lam, values, *scratch)
+            td_lambda.for_work(work)(steps, self.gamma, alpha, values, self.lam)
 
 
-def checked_methods(methods: Sequence[str] | None, given: dict[str, Any]) -> list[str]:
-    """The methods' proper names: by default, of all that apply.
+def estimators_for(
+    methods: Sequence[str] | str | None, gamma: float, given: Mapping[str, Any]
+) -> dict[str, Estimator]:
+    """By default, every method that applies. ``given`` has the options, or None for those left out.
 
-    ``given`` holds ``policy``, ``alpha``, ``n`` and ``lam``, or None for those left out.
+    The keys are the methods' names, with the value of each option that is a list:
+    ``"n_step, n=2, alpha=0.4"``.
     """
     if methods is None:
-        on_policy = [method for method in METHODS if method not in IMPORTANCE_METHODS]
-        methods = on_policy if given["policy"] is None else OFF_POLICY_METHODS
-    names = list(dict.fromkeys(map(_checked_name, methods or [""])))
+        methods = _ON_POLICY if given.get("policy") is None else _OFF_POLICY
+    listed = [methods] if isinstance(methods, str) else methods
+    names = list(dict.fromkeys(map(_checked_name, listed or [""])))
     for option, users in _USED_BY.items():
         suited = all if option == "policy" else any
-        if given[option] is not None and not suited(name in users for name in names):
+        if given.get(option) is not None and not suited(name in users for name in names):
             raise ValueError(f"{option} applies only to {', '.join(users)}; leave it out")
-    if given["policy"] is None and set(names) & set(IMPORTANCE_METHODS):
+    if given.get("policy") is None and (others := [m for m in names if m not in _ON_POLICY]):
         raise PolicyError(
-            "importance sampling estimates another policy than the one that played; "
+            f"{others[0]} estimates another policy than the one that played; "
             "give it as policy= (or --target-policy)"
         )
-    alpha, lam = given["alpha"], given["lam"]
-    if alpha is not None and not (isinstance(alpha, Real) and 0 < float(alpha) <= 1):
-        raise ValueError(f"alpha is {alpha!r}; it must be above 0 and at most 1")
-    if lam is not None and not (isinstance(lam, Real) and 0 <= float(lam) <= 1):
-        raise ValueError(f"lam is {lam!r}; it must be a number from 0 to 1")
-    if given["n"] is not None:
-        checked_count("n", given["n"], most=MAX_HORIZON)
-    return names
+    return {key: each for name in names for key, each in _variants(name, gamma, given)}
+
+
+def _variants(name: str, gamma: float, given: Mapping[str, Any]) -> Iterator[tuple[str, Estimator]]:
+    options = [o for o in ("n", "lam", "alpha") if given.get(o) is not None and name in _USED_BY[o]]
+    lists = {option: swept(option, given[option]) for option in options}
+    for values in product(*(lists[option] or [given[option]] for option in options)):
+        settings = {o: _checked(o, value) for o, value in zip(options, values, strict=True)}
+        varied = (f"{option}={settings[option]:g}" for option in options if lists[option])
+        yield ", ".join([name, *varied]), Estimator(name, gamma, **settings)
+
+
+def _checked(option: str, value: Any) -> Any:
+    if option == "n":
+        return checked_count("n", value, most=MAX_HORIZON)
+    if not checked_fraction(option, value) and option == "alpha":
+        raise ValueError("alpha is 0; it must be above 0 and at most 1")
+    return float(value)
 
 
 def _checked_name(method: object) -> str:
@@ -147,29 +186,3 @@ def _checked_name(method: object) -> str:
             f"method is {reprlib.repr(method)}; it must be one of {', '.join(METHODS)}"
         )
     return name
-
-
-def estimators_for(
-    episodes: Episodes, gamma: float, methods: Sequence[str] | None, **given: Any
-) -> list[Estimator]:
-    if not isinstance(episodes, Episodes):
-        raise TypeError(f"episodes is {reprlib.repr(episodes)}; it must be what rollout() returns")
-    gamma, methods = checked_gamma(gamma), checked_methods(methods, given)
-    alpha, n, lam, policy = (given[option] for option in ("alpha", "n", "lam", "policy"))
-    settings = (
-        gamma,
-        None if alpha is None else float(alpha),
-        4 if n is None else int(n),
-        0.8 if lam is None else float(lam),
-    )
-    weighing = any(method in IMPORTANCE_METHODS for method in methods)
-    if policy is None:
-        return [Estimator(method, *settings) for method in methods]
-    other, probabilities = other_policy(episodes, policy, gamma)
-    if probabilities is None and "certainty_equivalence" in methods:
-        raise PolicyError(
-            "certainty equivalence needs a policy that ignores the step; "
-            "use importance sampling for a timed one"
-        )
-    ratios = importance_ratios(episodes, other, probabilities) if weighing else None
-    return [Estimator(method, *settings, other, probabilities, ratios) for method in methods]

@@ -1,81 +1,168 @@
-"""Learning about one policy from the episodes of another."""
+"""The policies of an estimate: the one to estimate, and the one that played."""
 
 import reprlib
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, Mask
+from pe_gym.arrays import Floats, Ints
 from pe_gym.errors import PolicyError
-from pe_gym.exact.policies import resolve_policy
-from pe_gym.exact.process import Process, process_of
-from pe_gym.policy import action_probabilities
-from pe_gym.sampling.play.actors import blank_model, by_observation
-from pe_gym.sampling.play.episodes import Episodes
+from pe_gym.exact.policies import policy_for
+from pe_gym.exact.process import Process
+from pe_gym.policy import Policy, read_policy
+from pe_gym.policy.agents.asking import is_code
+from pe_gym.sampling.play.actors import Rule, rule_of, takes_masks
+from pe_gym.sampling.play.episodes import Episodes, require_unchanged
+from pe_gym.sampling.play.rollouts import kept
+from pe_gym.sampling.prediction.fitted_model import frequencies
+from pe_gym.sampling.tallies import distinct_rows
+
+ESTIMATED = "estimated"
 
 
-def other_policy(
-    episodes: Episodes, policy: Any, gamma: float
-) -> tuple[Process | None, Floats | None]:
-    """The policy's process if there is a model, and unless it is timed, its rows by observation."""
-    model = episodes.model
-    if model is None:
-        if isinstance(policy, str) and policy == "optimal":
-            raise PolicyError('the policy "optimal" needs a model, and this env has no exact one')
-        return None, _without_model(episodes, policy)
-    if len(episodes.distinct_observations) > len(model.distinct_observations):
-        raise PolicyError("the episodes saw observations that their model lacks; run compare")
-    process = process_of(model, policy, gamma, episodes.horizon)
-    if process.probabilities is None:
-        if episodes.horizon is None:
+class Policies:
+    """``target`` is None to estimate the policy that played. Neither is read until it is needed."""
+
+    def __init__(self, episodes: Episodes, gamma: float, target: Any, behaviour: Any) -> None:
+        self._episodes, self._gamma, self._target = episodes, gamma, kept(target)
+        self.is_off_policy = target is not None
+        self._behaviour = episodes.policy if behaviour is None else kept(behaviour)
+        if isinstance(behaviour, str) and behaviour == ESTIMATED:
+            self._behaviour, self.behaviour_source = None, "estimated from the log"
+        elif behaviour is not None or episodes.policy is not None:
+            self.behaviour_source = "the policy that played" if behaviour is None else "given"
+        else:
+            logged = episodes.probabilities is not None
+            self.behaviour_source = "the probability column" if logged else "estimated from the log"
+        self._answers = episodes.answers if behaviour is None else {}
+
+    @cached_property
+    def target(self) -> Policy:
+        """With a row for each of the episodes' observations."""
+        policy, longest = self._by_observation(self._target, self._gamma), self._longest
+        if policy.steps is not None and self._episodes.horizon is None and self._is_rollout:
             raise PolicyError("a timed policy needs episodes that were played with a horizon")
-        return process, None
-    return process, by_observation(model, process.probabilities)
+        if policy.steps is not None and policy.steps < longest:
+            raise PolicyError(
+                f"the policy covers {policy.steps:,} steps, but episodes last up to {longest:,}"
+            )
+        return policy
 
-
-def importance_ratios(episodes: Episodes, other: Process | None, rows: Floats | None) -> Floats:
-    """π(a|s) / b(a|s) at each step, provided that b can do whatever π does."""
-    steps, process = episodes.steps, episodes.process
-    if process is None or other is None:
-        assert rows is not None
-        behaviour = _without_model(episodes, episodes.policy)
-        _require_coverage(episodes, (rows > 0) & (behaviour == 0), np.unique(steps.states))
-    elif process.probabilities is None:
-        raise PolicyError(
-            "a timed policy never explores, so its episodes cannot be reweighted; "
-            'roll out one that does, such as "uniform"'
+    @cached_property
+    def ratios(self) -> Floats:
+        """π(a|s) / b(a|s) at each step, provided that b can do whatever π does."""
+        episodes, steps = self._episodes, self._episodes.steps
+        taken = (steps.states, steps.actions, steps.times())
+        if self.behaviour_source == "the probability column":
+            assert episodes.probabilities is not None
+            return self.target.chances(*taken) / episodes.probabilities
+        if self._behaviour is None:
+            return np.asarray(self.target.chances(*taken) / frequencies(self._tries)[taken[:2]])
+        behaviour = self._by_observation(
+            self._behaviour, episodes.gamma or self._gamma, self._answers
         )
-    else:
-        other.from_anywhere_in(process).require_end("the policy to estimate")
-        model = process.model
-        behaviour = by_observation(model, process.probabilities)
-        wanted = other.chosen & (process.taken.any(axis=1) & ~model.terminal)[:, None]
-        missed = np.zeros(behaviour.shape, bool)
-        np.logical_or.at(missed, model.observation_index, wanted & (process.probabilities == 0))
-        _require_coverage(episodes, missed, np.arange(len(missed)))
-    if rows is not None:
-        chances = rows[steps.states, steps.actions]
-    else:
-        assert other is not None and other.schedule is not None
-        schedule = by_observation(other.model, other.schedule.T)
-        chances = schedule[steps.states, steps.times()] == steps.actions
-    ratios: Floats = chances / behaviour[steps.states, steps.actions]
-    return ratios
+        if behaviour.steps is not None and behaviour.steps < self._longest:
+            raise PolicyError(f"the behaviour policy covers only {behaviour.steps:,} steps")
+        chances = behaviour.chances(*taken)
+        if not chances.all():
+            step = int(chances.argmin())
+            place = self._place(steps.states[step], steps.actions[step])
+            raise PolicyError(f"an episode took {place}, which the behaviour policy never does")
+        self._require_coverage(behaviour, taken[2])
+        if episodes.origin.known is not None and episodes.horizon is None and self._is_rollout:
+            self.target_process.from_anywhere_in(self.process).require_end("the policy to estimate")
+        return self.target.chances(*taken) / chances
 
+    @cached_property
+    def process(self) -> Process:
+        """That of the policy that played. For a log that does not give it, of its estimate."""
+        episodes = self._episodes
+        if self._behaviour is not None:
+            return episodes.process_of(
+                self._behaviour, episodes.gamma or self._gamma, self._answers
+            )
+        interface = episodes.required_model().interface
+        rows = np.zeros((len(interface.observations), interface.n_actions))
+        rows[episodes.positions_in(interface)] = self._tries
+        counts = rows[interface.index] * interface.available
+        rule = frequencies(np.where(counts.any(axis=1, keepdims=True), counts, interface.available))
+        return episodes.process_of(Policy.of_rule(interface, rule), None, {})
 
-def _without_model(episodes: Episodes, policy: Any) -> Floats:
-    """The policy's rows by observation. It need not answer where no episode acted."""
-    assert episodes.spaces is not None
-    blank = blank_model(episodes.distinct_observations, *episodes.spaces)
-    idle = np.bincount(episodes.steps.states, minlength=blank.n_states) == 0
-    return action_probabilities(blank.with_terminal(idle), resolve_policy(blank, policy, 1.0))
+    @cached_property
+    def target_process(self) -> Process:
+        if not self.is_off_policy:
+            return self.process
+        answers: dict[Hashable, Rule] = {}
+        if is_code(self._target):
+            seen, rules = self._episodes.distinct_observations, self.target.rules[0]
+            answers = {seen[at]: rule_of(rules[at]) for at in self._acted.tolist()}
+        return self._episodes.process_of(self._target, self._gamma, answers)
 
+    @property
+    def knows_behaviour(self) -> bool:
+        return self._behaviour is not None
 
-def _require_coverage(episodes: Episodes, missed: Mask, positions: Ints) -> None:
-    if missed[positions].any():
-        row, action = np.argwhere(missed[positions])[0]
-        raise PolicyError(
-            f"the policy to estimate takes action {action + episodes.first_action} at observation "
-            f"{reprlib.repr(episodes.distinct_observations[positions[row]])}, which the policy "
-            'that played never does; roll out one that explores, such as "uniform"'
-        )
+    def _by_observation(self, given: Any, gamma: float, answers: Any = None) -> Policy:
+        """The env's model is used if it is at hand, or if the policy has no meaning without it."""
+        episodes, env = self._episodes, self._episodes.interface
+        model = episodes.origin.model_for(given, env.observation_space)
+        if takes_masks(given):
+            model = episodes.origin.model()
+        if model is not None:
+            read = policy_for(model, given, gamma)
+            positions = episodes.positions_in(model.interface)
+            if (positions < 0).any():
+                raise PolicyError(
+                    "the episodes saw observations that their model lacks; run compare"
+                )
+            rules = read.rules[:, model.interface.examples[positions]]
+        else:
+            seen, acted = episodes.distinct_observations, self._acted
+            read = read_policy(given, replace(env, shown=[seen[at] for at in acted.tolist()]))
+            # Where no episode acted, any rule will do: it has tried none of the actions.
+            rules = read.rules[:, np.searchsorted(acted, range(len(seen))).clip(max=len(acted) - 1)]
+        require_unchanged(read, answers or {})
+        interface = replace(env, shown=episodes.distinct_observations)
+        return Policy(interface, rules, read.timed, read.description)
+
+    def _require_coverage(self, behaviour: Policy, times: Ints) -> None:
+        states = self._episodes.steps.states
+        _, examples = distinct_rows(times * (behaviour.timed or self.target.timed), states)
+        actions = np.arange(behaviour.interface.n_actions)
+        asked = (states[examples, None], actions, times[examples, None])
+        missed = (self.target.chances(*asked) > 0) & (behaviour.chances(*asked) == 0)
+        if missed.any():
+            row, action = np.argwhere(missed)[0]
+            raise PolicyError(
+                f"the policy to estimate takes {self._place(states[examples[row]], action)}, which "
+                'the policy that played never does; roll out one that explores, such as "uniform", '
+                "or use fitted_q, which gives a range"
+            )
+
+    def _place(self, position: int, action: int) -> str:
+        episodes = self._episodes
+        observation = reprlib.repr(episodes.distinct_observations[position])
+        return f"action {episodes.interface.actions.keys[action]!r} at observation {observation}"
+
+    @property
+    def _is_rollout(self) -> bool:
+        return self._episodes.policy is not None
+
+    @property
+    def _longest(self) -> int:
+        return int(self._episodes.lengths.max())
+
+    @cached_property
+    def _acted(self) -> Ints:
+        return np.flatnonzero(np.bincount(self._episodes.steps.states))
+
+    @cached_property
+    def _tries(self) -> Floats:
+        episodes = self._episodes
+        steps, n_actions = episodes.steps, episodes.interface.n_actions
+        pairs = steps.states.astype(np.int64) * n_actions + steps.actions
+        size = len(episodes.distinct_observations) * n_actions
+        return np.bincount(pairs, minlength=size).reshape(-1, n_actions).astype(np.float64)

@@ -6,8 +6,9 @@ termination alone. A time limit is not part of the problem, so a truncated step 
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, Mask
+from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel
+from pe_gym.sampling.play.steps import Steps
 
 # Any power above 1/2 converges. Near 1, early errors fade too slowly when episodes are long.
 _STEP_SIZE_DECAY = 0.51
@@ -15,16 +16,9 @@ _NEGLIGIBLE_TRACE = 1e-16
 
 
 @Kernel
-def td0(
-    states: Ints,
-    rewards: Floats,
-    successors: Ints,
-    done: Mask,
-    gamma: float,
-    alpha: Floats,
-    values: Floats,
-) -> None:
+def td0(steps: Steps, gamma: float, alpha: Floats, values: Floats) -> None:
     """V(S) ← V(S) + α [R + γ V(S') - V(S)]"""
+    _, states, _, rewards, successors, done = steps
     for t in range(len(states)):
         future = 0.0 if done[t] else values[successors[t]]
         target = rewards[t] + gamma * future
@@ -32,18 +26,9 @@ def td0(
 
 
 @Kernel
-def n_step_td(
-    offsets: Ints,
-    states: Ints,
-    rewards: Floats,
-    successors: Ints,
-    done: Mask,
-    gamma: float,
-    alpha: Floats,
-    n: int,
-    values: Floats,
-) -> None:
+def n_step_td(steps: Steps, gamma: float, alpha: Floats, values: Floats, n: int) -> None:
     """The same update, towards n real rewards and then the estimate."""
+    offsets, states, _, rewards, successors, done = steps
     for episode in range(len(offsets) - 1):
         for t in range(offsets[episode], offsets[episode + 1]):
             last = min(t + n, offsets[episode + 1]) - 1
@@ -54,24 +39,14 @@ def n_step_td(
 
 
 @Kernel
-def td_lambda(
-    offsets: Ints,
-    states: Ints,
-    rewards: Floats,
-    successors: Ints,
-    done: Mask,
-    gamma: float,
-    alpha: Floats,
-    lam: float,
-    values: Floats,
-    traces: Floats,
-    eligible: Ints,
-) -> None:
+def td_lambda(steps: Steps, gamma: float, alpha: Floats, values: Floats, lam: float) -> None:
     """Each TD error also updates earlier states, by a trace that fades by γλ a step.
 
     The traces are Dutch ones, with α folded in. They never pass 1, so no update overshoots.
     ``eligible[:count]`` lists the states that have a trace.
     """
+    offsets, states, _, rewards, successors, done = steps
+    traces, eligible = np.zeros(len(values)), np.empty(len(values), np.int64)
     for episode in range(len(offsets) - 1):
         count = 0
         for t in range(offsets[episode], offsets[episode + 1]):

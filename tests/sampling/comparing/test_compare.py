@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from gym_ids import CLIFF, TAXI
 from pytest import approx
-from sampled import BEST, aliased, lake, lake_table, lottery
+from sampled import BEST, aliased, lake, lake_table, lottery, ticking
 from scipy import stats
 
 import pe_gym as pe
 from pe_gym.exact.forecast.forecasting import forecast_of
-from pe_gym.exact.process import process_of
+from pe_gym.exact.policies import episode_process
 from pe_gym.sampling.comparing.bounds import ORDER, mean_radius
 from pe_gym.sampling.comparing.checks import mean_check
 from pe_gym.sampling.comparing.evidence import weigh
@@ -18,7 +18,7 @@ from pe_gym.sampling.tallies import tally
 
 
 def moments_of(model):
-    return forecast_of(process_of(model, "uniform", 1, 1), 1, ORDER).moments
+    return forecast_of(episode_process(model, "uniform", 1, 1), 1, ORDER).moments
 
 
 def test_frozen_lake_agrees_and_explains_the_time_limit():
@@ -176,3 +176,20 @@ def test_bad_input():
         pe.compare("FrozenLake-v1", "uniform", gamma=1, episodes=1, model=lottery(0.5))
     with pytest.raises(ValueError, match="over the limit"):
         pe.compare("FrozenLake-v1", BEST, gamma=1, episodes=10**8)
+
+
+def test_rewards_that_depend_on_the_step_are_checked_at_their_step():
+    assert pe.compare(ticking(), "uniform", gamma=0.9, episodes=500, seed=0).agrees
+    clock = ticking().clock._replace(rewards=np.array([[1.5], [1.001], [0.5]]))
+    wrong = ticking().replace(clock=clock)
+    found = pe.compare(ticking(), "uniform", gamma=0.9, episodes=50, seed=0, model=wrong)
+    assert found.checks[0].agrees and found.contradictions[0].reward == 1
+
+
+def test_noisy_rewards_are_checked_by_their_mean():
+    env = gym.make("pe_gym/MaximizationBias-v0")
+    found = pe.compare(env, "uniform", gamma=1, episodes=500, seed=0)
+    assert found.agrees and "Some rewards are noisy" in str(found)
+    other = pe.from_env("pe_gym/MaximizationBias-v0", mean=0.5)
+    found = pe.compare(pe.from_env(env), "uniform", gamma=1, episodes=10**4, seed=0, model=other)
+    assert found.checks[0].agrees is False

@@ -9,7 +9,7 @@ from gym_ids import CLIFF, TAXI
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from sampled import BEST, lake
+from sampled import BEST, lake, ticking
 from scripted_envs import Walk
 
 import pe_gym as pe
@@ -208,4 +208,28 @@ def test_what_an_env_returns_is_read_as_discovery_reads_it():
     with pytest.raises(pe.ModelError, match="vector of 2"):
         returns(Walk(lambda _: np.ones(2)))
     with pytest.raises(pe.ModelError, match="Gymnasium expects"):
-        returns(Walk(step=lambda _: (0, 1.0, True, {})))
+        returns(Walk(step=lambda _: (0, 1.0, True)))
+
+
+@pytest.mark.parametrize("source", [lake(), "FrozenLake-v1"], ids=["model", "env"])
+def test_a_timed_policy_may_act_at_random(source):
+    rules = np.zeros((2, 16, 4))
+    rules[0], rules[1] = [0.25, 0, 0, 0.75], [0, 1, 0, 0]
+    played = pe.rollout(source, pe.TimedPolicy(rules), episodes=1000, seed=0)
+    first, second = played.actions.reshape(-1, 2).T
+    assert np.bincount(first) / 1000 == approx([0.25, 0, 0, 0.75], abs=0.04) and (second == 1).all()
+
+
+def test_a_model_pays_by_its_clock():
+    played = pe.rollout(ticking(), "uniform", episodes=200, seed=0)
+    assert (played.returns(1) == played.terminated * (2 - played.lengths / 2)).all()
+    assert played.steps.returns(0.9) == approx(played.returns(0.9))
+
+
+def test_a_start_given_as_an_observation():
+    def policy(hand):
+        return int(hand[0] < 20)
+
+    played = pe.rollout("Blackjack-v1", policy, episodes=50_000, seed=0, start=(13, 2, 1))
+    assert (played.observations[played.offsets[:-1]] == [13, 2, 1]).all()
+    assert played.returns(1).mean() == approx(-0.2772041918, abs=0.012)

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from gym_ids import TAXI
 from pytest import approx
-from sampled import BEST, aliased, discounted, every_episode, lake
+from sampled import BEST, aliased, discounted, every_episode, lake, ticking
 
 import pe_gym as pe
 from pe_gym import learning_curves
-from pe_gym.policy import action_probabilities
+from pe_gym.files.episodes import load_episodes
 from pe_gym.sampling.prediction import targets
 
 ON_POLICY = ["first_visit", "every_visit", "td0", "n_step", "td_lambda", "certainty_equivalence"]
@@ -28,7 +28,9 @@ def corridor(episodes=1, horizon=None):
     [
         ("first_visit", {}, [3, 4, 4]),
         ("certainty_equivalence", {}, [3, 4, 4]),
+        ("first_visit", {"alpha": 0.25, "initial": 8}, [6.75, 7, 7]),
         ("td0", {"alpha": 0.5}, [0.5, 1, 2]),
+        ("td0", {"alpha": 0.5, "initial": [0, 2, 4, 6]}, [1, 3, 4]),
         ("n_step", {"alpha": 0.5, "n": 2}, [1, 2, 2]),
         ("td_lambda", {"alpha": 0.5, "lam": 0.5}, [0.875, 1.5, 2]),
     ],
@@ -74,8 +76,8 @@ def test_monte_carlo_and_td_have_different_limits_under_a_time_limit():
 @pytest.mark.parametrize("method", ON_POLICY[:2])
 def test_monte_carlo_limits_match_a_list_of_every_episode(method):
     model, totals, weights = aliased(), np.zeros(2), np.zeros(2)
-    for chance, steps in every_episode(model, action_probabilities(model, "uniform"), 4):
-        seen = [model.observation_index[step[0]] for step in steps]
+    for chance, steps in every_episode(model, pe.as_policy("uniform", model).probabilities, 4):
+        seen = [model.interface.index[step[0]] for step in steps]
         for t, position in enumerate(seen):
             if method == "every_visit" or position not in seen[:t]:
                 totals[position] += chance * discounted(steps[t:], 0.9)
@@ -175,7 +177,7 @@ def test_blackjack_by_observation():
     model = pe.from_env("Blackjack-v1")
     played = pe.rollout(model, lambda hand: int(hand[0] < 20), episodes=200_000, seed=0)
     found = pe.estimate(played, gamma=1, method="first_visit")
-    position = model.position_of((13, 2, 1))
+    position = model.interface.position_of((13, 2, 1))
     assert found.target[position] == approx(-0.2772041918)
     assert abs(found.value((13, 2, 1)) + 0.2772) < 4 * found.stderr[position]
     assert np.isnan(found.value((99, 1, 0)))
@@ -214,3 +216,49 @@ def test_a_curve_covers_the_same_states_throughout():
     guessing_zero = np.sqrt(np.mean(final.target[~np.isnan(final.values)] ** 2))
     assert curves.errors["td0"][[0, -1]] == approx([guessing_zero, final.error])
     assert f"Only {played.returns(1).sum():.0f} of the 100 episodes met a reward" in str(curves)
+
+
+def test_each_method_reaches_its_own_limit_where_rewards_depend_on_the_step():
+    found = learning_curves(pe.rollout(ticking(), [0], episodes=50_000, seed=0), gamma=1, points=1)
+    assert max(errors[0] for errors in found.errors.values()) < 0.015
+    assert found.estimates["first_visit"].target == approx([1.0625])
+    assert found.estimates["td0"].target == approx([1.0625 / 0.875])
+
+
+@pytest.mark.parametrize("method", [*ON_POLICY, "doubly_robust", "weighted_per_decision_is"])
+def test_runs_are_estimates_from_every_so_many_episodes(method):
+    played = pe.rollout(aliased(), "uniform", episodes=90, seed=0, horizon=6)
+    options = {"gamma": 0.9} | ({} if method in ON_POLICY else {"policy": OTHER})
+    curves = learning_curves(played, methods=method, runs=3, points=[20], **options)
+    header, *rows = played.records()
+    errors = []
+    for run in range(3):
+        own = [row for row in rows if row[0] % 3 == run and row[0] < 60]
+        log = load_episodes(dict(zip(header, zip(*own, strict=True), strict=True)), aliased())
+        values = pe.estimate(log, method=method, behaviour="uniform", **options).values
+        errors.append(np.sqrt(np.mean((values - curves.estimates[method].target) ** 2)))
+    assert curves.errors[method] == approx([np.mean(errors)])
+
+
+def test_example_6_2_td_beats_constant_alpha_monte_carlo_on_the_random_walk():
+    played = pe.rollout(pe.from_env("pe_gym/RandomWalk-v0"), "uniform", episodes=10_000, seed=0)
+    options = {"gamma": 1, "runs": 100, "initial": 0.5, "points": [1, 25, 100]}
+    td = learning_curves(played, methods="td0", alpha=[0.05, 0.15], **options).errors
+    mc = learning_curves(played, methods="every_visit", alpha=[0.01, 0.04], **options).errors
+    slow, fast = td["td0, alpha=0.05"], td["td0, alpha=0.15"]
+    assert slow[[0, -1]] == approx([0.23, 0.036], abs=0.01)
+    assert fast[1] < slow[1] and fast[-1] > slow[-1]  # a larger step is quicker, and ends worse
+    assert mc["every_visit, alpha=0.01"][-1] == approx(0.095, abs=0.015)
+    assert max(errors[-1] for errors in td.values()) < min(errors[-1] for errors in mc.values())
+
+
+def test_figure_7_2_an_intermediate_n_is_best():
+    walk = pe.from_env("pe_gym/RandomWalk-v0", length=19, left_exit_reward=-1)
+    played = pe.rollout(walk, "uniform", episodes=1000, seed=0)
+    sweep = {"n": [1, 4, 64], "alpha": [0.1, 0.4, 0.8], "points": range(1, 11)}
+    curves = learning_curves(played, gamma=1, methods="n_step", runs=100, **sweep)
+    errors = np.reshape([errors.mean() for errors in curves.errors.values()], (3, 3))
+    assert errors.argmin(axis=1).tolist() == [2, 1, 0]
+    one, four, many = errors.min(axis=1)
+    assert (one, four) == approx((0.35, 0.27), abs=0.02) and many > 0.4
+    assert "4-step TD, alpha 0.4" in str(curves)

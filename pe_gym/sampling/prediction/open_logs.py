@@ -1,0 +1,72 @@
+"""A log that names no env may not show every state and action. A policy's table tells of more."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from pe_gym.errors import PolicyError
+from pe_gym.model import Numbering, observation_key
+from pe_gym.policy import Policy, TimedPolicy
+from pe_gym.policy.agents.asking import as_function, is_code
+from pe_gym.policy.agents.steady import answer_of
+from pe_gym.policy.forms import numeric_array, written_policy
+from pe_gym.sampling.play.episodes import Episodes, Log
+from pe_gym.sampling.play.rollouts import kept
+
+
+def widened_for(episodes: Episodes, policy: Any) -> Episodes:
+    """Numbered observations and actions are extended to all those that ``policy`` lists."""
+    if not episodes.origin.names_no_env or policy is None or isinstance(policy, str):
+        return episodes
+    interface, table = episodes.interface, _table_of(episodes, kept(policy))
+    answers = list(table.values())
+    if not interface.actions.numbered:
+        if any(np.ndim(answer) and interface.actions.find(answer) is None for answer in answers):
+            raise PolicyError(
+                "the log's actions have no order, so a list of probabilities has no meaning; "
+                "key them by action, or load the log with its env"
+            )
+        named = (a for answer in answers for a in _actions_in(answer))
+        actions = Numbering(tuple(dict.fromkeys([*interface.actions.keys, *named])))
+    else:
+        counts = [len(answer) for answer in answers if np.ndim(answer)]
+        listed = [a for answer in answers if not np.ndim(answer) for a in _actions_in(answer)]
+        actions = Numbering(_extended(interface.actions.keys, listed, max(counts, default=0)))
+    interface = replace(interface, actions=actions)
+    if isinstance(interface.observation_space, Discrete):
+        shown = _extended(interface.shown, list(table), 0)
+        space: Any = Discrete(len(shown), start=shown.start)
+        interface = replace(interface, shown=shown, observation_space=space)
+    return replace(episodes, interface=interface, record=Log(episodes.steps, interface.shown))
+
+
+def _table_of(episodes: Episodes, policy: Any) -> Mapping[Any, Any]:
+    """By observation, an action or probabilities. Faults are reported when the policy is read."""
+    if isinstance(policy, Policy):
+        policy = policy.plain()
+    if isinstance(policy, TimedPolicy):
+        policy = policy.actions.max(axis=0)
+    if is_code(policy):
+        function, seen = as_function(policy)[0], episodes.numbering
+        acted = np.unique(episodes.steps.states).tolist()
+        return {seen.keys[at]: answer_of(function, seen.native(at)) for at in acted}
+    if not isinstance(policy, Mapping) and numeric_array(policy) is None:
+        with suppress(ValueError):
+            policy = written_policy(policy, None)
+    if isinstance(policy, Mapping):
+        return policy
+    array = numeric_array(policy)
+    return dict(enumerate(array)) if array is not None and array.ndim else {}
+
+
+def _actions_in(answer: Any) -> list[Any]:
+    return list(map(observation_key, answer if isinstance(answer, Mapping) else [answer]))
+
+
+def _extended(numbers: Any, listed: list[Any], count: int) -> range:
+    whole = [int(n) + 1 for n in listed if isinstance(n, int | float | np.integer) and n % 1 == 0]
+    return range(numbers.start, max(numbers.stop, numbers.start + count, *whole))
