@@ -1,11 +1,25 @@
+import importlib
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 from gym_ids import TAXI
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+from solvers.linear.chain_families import KINDS, build, chain, shuffled
 
 import pe_gym as pe
-from pe_gym import progress
+from pe_gym import compiling, progress
+from pe_gym.compiling import Kernel
+from pe_gym.learning.control.methods import METHODS as LEARNERS
+from pe_gym.sampling.prediction.estimators import METHODS as ESTIMATORS
+from pe_gym.solvers.linear import multigrid, sparse_lu
+from pe_gym.solvers.linear.relative import solve_relative
+from pe_gym.solvers.tolerance import Tolerance
 
+CALLS_CHECKED = 4  # of each kernel; after that, calls 8, 16, 32 and so on
 HEAVY = "{'numba', 'scipy', 'pygame', 'matplotlib'}"
 
 
@@ -33,3 +47,99 @@ def test_long_work_shows_progress_only_to_someone_watching(monkeypatch, capsys):
         pe.evaluate("FrozenLake-v1", "uniform", gamma=0.9, method="in_place")
         out, err = capsys.readouterr()
         assert (out, "sweeping" in err) == ("", watched)
+
+
+def workload():
+    """Reaches every kernel. A new kernel needs a call here."""
+    lake = pe.from_env("FrozenLake-v1")
+    for kind in KINDS:
+        model = shuffled(build(kind, 2000))[0]
+        pe.evaluate(model, "uniform", gamma=0.99)
+    pe.evaluate(build("lake", 400), "uniform", gamma=1, method="direct")
+    grid = chain(build("open grid", 400), 0.99)
+    multigrid.multigrid(grid, True, 1e4).solve(grid.rewards, Tolerance(1e-3))
+    sparse_lu.counted_fill(grid)
+    solve_relative(chain(build("lake", 3600), 0.1), Tolerance(1e-8))
+    pe.evaluate(lake, "uniform", gamma=0.9, method="in_place", theta=0.01)
+
+    for gamma in (0.9, 1):
+        for source in (lake, "pe_gym/RiverSwim-v0", "pe_gym/Grid4x3-v0"):
+            assert pe.solve(source, gamma=gamma).q.any()
+            pe.solve(source, gamma=gamma, horizon=5)
+    pe.solve(lake, gamma=0.9, method="value_iteration", theta=0.01)
+    pe.solve(gym.make("FrozenLake-v1", desc=generate_random_map(50, 0.9, seed=0)), gamma=0.99)
+    pe.evaluate(lake, "uniform", gamma=0.9, horizon=5)
+    for source, gamma, horizon in [
+        (lake, 0.9, 8),
+        ("pe_gym/Grid4x4-v0", 1, None),
+        ("pe_gym/RiverSwim-v0", 0.9, 40),
+    ]:
+        assert pe.forecast(source, "uniform", gamma=gamma, horizon=horizon).distribution
+    assert pe.evaluate(lake, "uniform", gamma=0.9).occupancy.any()
+
+    episodes = pe.rollout(lake, "uniform", episodes=30, seed=0)
+    pe.compare("Blackjack-v1", "uniform", gamma=1, episodes=30, seed=0)
+    for method in ESTIMATORS:
+        pe.estimate(
+            episodes, gamma=0.9, method=method, policy="uniform" if method.endswith("is") else None
+        )
+    for method in LEARNERS:
+        pe.learn(lake, method, gamma=0.9, episodes=20, seed=0, threads=1)
+
+
+def every_kernel():
+    root = Path(pe.__file__).parent
+    kernels = {}
+    for file in root.rglob("*.py"):
+        if "Kernel" in file.read_text(encoding="utf-8"):
+            name = ".".join(file.relative_to(root.parent).with_suffix("").parts)
+            found = vars(importlib.import_module(name)).values()
+            kernels |= {k: name_of(k) for k in found if isinstance(k, Kernel)}
+    return kernels
+
+
+def name_of(kernel):
+    return f"{kernel.function.__module__}.{kernel.function.__name__}"
+
+
+def writable(arguments):
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from writable(argument)
+        elif isinstance(argument, np.ndarray) and argument.flags.writeable:
+            yield argument
+
+
+def same(first, second):
+    """Bit for bit, except that one NaN is as good as another."""
+    first, second = np.asarray(first), np.asarray(second)
+    if first.dtype.kind != "f" and second.dtype.kind != "f":
+        return np.array_equal(first, second)
+    alike = (first == second) & (np.signbit(first) == np.signbit(second))
+    return bool((alike | (np.isnan(first) & np.isnan(second))).all())
+
+
+def test_every_kernel_gives_the_same_bits_interpreted_and_compiled(monkeypatch):
+    calls, differing = Counter(), set()
+
+    def both_ways(kernel, *arguments):
+        compiled = kernel._compiled = kernel._compiled or kernel._compile()
+        calls[kernel] += 1
+        if calls[kernel] > CALLS_CHECKED and calls[kernel].bit_count() > 1:
+            return compiled(*arguments)
+        arrays = list(writable(arguments))
+        before = [array.copy() for array in arrays]
+        interpreted = [kernel._interpret(*arguments), *(array.copy() for array in arrays)]
+        for array, contents in zip(arrays, before, strict=True):
+            array[...] = contents
+        result = compiled(*arguments)
+        if not all(map(same, interpreted, [result, *arrays])):
+            differing.add(name_of(kernel))
+        return result
+
+    monkeypatch.setattr(compiling, "_threads_for", lambda _: 1)
+    monkeypatch.setattr(Kernel, "__call__", both_ways)
+    monkeypatch.setattr(Kernel, "for_work", lambda kernel, _: kernel.__call__)
+    workload()
+    assert not differing
+    assert not sorted(name for kernel, name in every_kernel().items() if not calls[kernel])

@@ -65,7 +65,9 @@ class Evaluations(Result):
         if (starts := self.start_values) is None:
             rows.append(("values", value_range(self.values.ravel(), self.error_bounds.ravel())))
         else:
-            rows.append(("start values", value_range(starts, self._at_start(self.error_bounds))))
+            rows.append(
+                ("start values", value_range(starts, self._at_start(self.error_bounds), "policy"))
+            )
         return [*rows, ("error bound", rounded_up(self.error_bound))]
 
     def records(self) -> Iterator[list[Any]]:

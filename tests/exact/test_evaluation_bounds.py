@@ -9,19 +9,42 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pe_gym as pe
+from pe_gym.exact import evaluation
+from pe_gym.solvers.linear import small
 
 
-@pytest.mark.parametrize("method", ["auto", "direct", "in_place", "two_array"])
-@settings(max_examples=120)
-@given(table=oracle.tables(), gamma=oracle.gammas, initial=st.sampled_from([None, -30.0]))
-def test_error_is_within_the_bound_and_the_bound_within_tol(method, table, gamma, initial):
-    result = pe.evaluate(table, "uniform", gamma=gamma, method=method, initial=initial)
-    exact = oracle.values(table, oracle.uniform(table), gamma)
-    oracle.assert_within(result.values, exact, result.error_bound)
-    scale = max(
-        result.model.largest_reward, *(abs(v) for v in result.values if math.isfinite(v)), 0
+def scale_of(state, table, exact):
+    """The largest finite value or expected absolute reward that the uniform policy can reach."""
+    reached = [state]
+    for s in reached:
+        successors = {t for row in table[s].values() for _, t, _, done in row if not done}
+        reached += successors - set(reached)
+    rewards = (
+        sum(p * abs(r) for row in table[s].values() for p, _, r, _ in row) / len(table[s])
+        for s in reached
     )
-    assert result.error_bound <= 1e-8 * scale
+    return max(*rewards, *(abs(exact[s]) for s in reached))
+
+
+@pytest.mark.parametrize("method", ["auto", "by scale", "direct", "in_place", "two_array"])
+@settings(max_examples=100)
+@given(
+    table=oracle.tables() | oracle.tables(rewards=(-1e12, -1, 0, 0, 0, 1e-15, 2.5, 3e40)),
+    gamma=oracle.gammas,
+    initial=st.sampled_from([None, -30.0]),
+)
+def test_each_error_is_within_its_bound_and_that_within_tol(method, table, gamma, initial):
+    with pytest.MonkeyPatch.context() as patch:
+        if method == "by scale":  # the path that large models take
+            patch.setattr(small, "_MOST_MOVES", 0)
+            patch.setattr(evaluation, "_FEW_STATES", 0)
+        named = method.replace("by scale", "auto")
+        result = pe.evaluate(table, "uniform", gamma=gamma, method=named, initial=initial)
+    exact = oracle.values(table, oracle.uniform(table), gamma)
+    for state, (value, bound) in enumerate(zip(result.values, result.error_bounds, strict=True)):
+        oracle.assert_within([value], [exact[state]], bound)
+        if math.isfinite(value):
+            assert bound <= 1.000001e-8 * scale_of(state, table, exact)
 
 
 @pytest.mark.parametrize("method", ["in_place", "two_array"])

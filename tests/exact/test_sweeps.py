@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pe_gym as pe
+from pe_gym.model import Clock
 
 CORRIDOR = pe.from_env("pe_gym/Corridor-v0")
 RIGHT = [1] * CORRIDOR.n_states
@@ -113,3 +114,13 @@ def test_explain_adds_up_to_the_value():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         pe.evaluate(CORRIDOR, RIGHT, **{"gamma": 0.9} | options)
+
+
+def test_rewards_that_depend_on_the_step_are_counted_but_not_swept():
+    clock = Clock(np.array([0]), np.array([[3.0], [2.0], [1.0]]))
+    model = pe.Model([[[(1.0, 0, 3.0, False)]]], start=0).replace(time_limit=3, clock=clock)
+    assert pe.evaluate(model, [0], gamma=1).start_value == 6
+    with pytest.raises(pe.ModelError, match="use evaluate"):
+        pe.sweeps(model, [0], gamma=0.9)
+    with pytest.raises(ValueError, match="depends on the step"):
+        pe.evaluate(model, [0], gamma=0.9, theta=0.1)

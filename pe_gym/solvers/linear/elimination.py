@@ -100,6 +100,16 @@ def _factors(chain: Chain, steps_per_state: float, spare_steps: float) -> Factor
     return Factors(bounds, columns[: bounds[-1]], shares[: bounds[-1]], factors.pivots)
 
 
+def decimal_accuracy(chain: Chain) -> float:
+    """The bound of ``eliminate_in_decimals``, as a share of the values if no rewards cancelled.
+
+    By the matrix-tree theorem each value is a ratio of sums of products that take one factor from
+    each row. The rounding in the n rows thus moves it by a relative 2n·rounding at most. The
+    decimals' own error, below 1e-20, is covered by the last term.
+    """
+    return float(np.expm1((2 * chain.n_states + 1) * chain.rounding * 1.001) + 2 * EPSILON)
+
+
 def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
     """Values and their error bounds, or None if the chain is too large for this."""
     n = chain.n_states
@@ -107,6 +117,12 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
         return None
     order = narrow_order(chain)
     chain = chain.restricted_to(order)
+    # A trial in floats, hundreds of times as fast, counts the steps.
+    if (
+        _factors(chain._replace(exit_probability=chain.exit_probability + 1e-9), 0, _DECIMAL_STEPS)
+        is None
+    ):
+        return None
     moves: Any = chain.offsets.tolist(), chain.targets.tolist(), *map(_decimals, chain.moves[2:])
     factors: Any = [0] * (2 * n + 1), {}, {}, [0] * n
     budget = Budget(0, _DECIMAL_STEPS, _DECIMAL_STEPS)
@@ -117,12 +133,8 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
             return None
         substitute(factors, values)
         substitute(factors, sizes)
-    # By the matrix-tree theorem each value is a ratio of sums of products that take one factor
-    # from each row. The rounding in the n rows thus moves it by a relative 2n·rounding at most.
-    # The decimals' own error, below 1e-20, is covered by the last term.
-    relative = np.expm1((2 * n + 1) * chain.rounding * 1.001) + 2 * EPSILON
     values_found, sizes_found = np.array([values, sizes], float)[:, np.argsort(order)]
-    return values_found, relative * sizes_found + UNDERFLOW * (sizes_found > 0)
+    return values_found, decimal_accuracy(chain) * sizes_found + UNDERFLOW * (sizes_found > 0)
 
 
 def _decimals(numbers: Floats) -> list[Decimal]:

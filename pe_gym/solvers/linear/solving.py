@@ -11,7 +11,7 @@ from pe_gym.solvers.certificate import Iterate
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.graph.chains import cannot_reach
 from pe_gym.solvers.linear.choosing import automatic_methods
-from pe_gym.solvers.linear.elimination import eliminate_in_decimals
+from pe_gym.solvers.linear.elimination import decimal_accuracy, eliminate_in_decimals
 from pe_gym.solvers.linear.method import ChainValues, largest
 from pe_gym.solvers.linear.ranges import within_range
 from pe_gym.solvers.linear.sequence import Methods, MethodSequence
@@ -124,7 +124,8 @@ def _solve_at_largest_scale(
         found = judged(iterate.values, bounds, sequence.name)
         if found.proven:
             return found
-    exact = eliminate_in_decimals(chain) if decimals else None
+    promising = not found.error_bound <= decimal_accuracy(chain) * largest(found.values)
+    exact = eliminate_in_decimals(chain) if decimals and promising else None
     if exact is not None and exact[1].max() < found.error_bound and largest(exact[0]) < math.inf:
         return judged(*exact, "elimination")
     return found

@@ -1,0 +1,100 @@
+"""Each linear method on each kind of chain, and the choice among them."""
+
+import numpy as np
+import pytest
+from solvers.linear.chain_families import (
+    KINDS,
+    build,
+    chain,
+    model_of,
+    neighbours,
+    plain_values,
+    shuffled,
+)
+
+import pe_gym as pe
+from pe_gym.solvers.linear import incomplete_lu, multigrid
+from pe_gym.solvers.linear.acyclic import single_pass
+from pe_gym.solvers.linear.banded import band_of, banded_lu
+from pe_gym.solvers.linear.elimination import elimination
+from pe_gym.solvers.linear.minimal_residual import minimal_residual
+from pe_gym.solvers.linear.ordering import flow_order, narrow_order
+from pe_gym.solvers.linear.solving import solve_by_scale
+from pe_gym.solvers.linear.sparse_lu import sparse_lu
+from pe_gym.solvers.linear.two_array import shifted_sweeps
+from pe_gym.solvers.tolerance import Tolerance
+
+METHODS = {
+    "elimination": (lambda c: elimination(c, 0, 1e8), KINDS),
+    "one pass": (single_pass, ["acyclic"]),
+    "LAPACK": (lambda c: banded_lu(c, band_of(c)), KINDS),
+    "SuperLU": (sparse_lu, KINDS),
+    "shifted sweeps": (lambda c: shifted_sweeps(c, 1e4), ["random", "dense"]),
+    "conjugate residuals": (lambda c: minimal_residual(c, 1e4), ["random", "dense"]),
+    "incomplete LU": (lambda c: incomplete_lu.incomplete_lu(c, 0.0, 1e4), KINDS),
+    "modified LU": (lambda c: incomplete_lu.incomplete_lu(c, 0.9999, 1e4), ["lake", "drift"]),
+    "multigrid": (lambda c: multigrid.multigrid(c, True, 1e4), ["lake", "open grid", "drift"]),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [(name, kind) for name, (_, kinds) in METHODS.items() for kind in kinds]
+)
+def test_a_method_alone_solves_the_chains_it_is_meant_for(name, kind):
+    model = build(kind, 400)
+    only = lambda part: iter([METHODS[name][0](part)])  # noqa: E731
+    found = solve_by_scale(chain(model, 0.99), Tolerance(1e-8), only, None, decimals=False)
+    assert found.proven
+    assert (np.abs(found.values - plain_values(model, 0.99)) <= found.bounds + 1e-13).all()
+
+
+@pytest.mark.parametrize("order_of", [flow_order, narrow_order])
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_order_has_each_state_once(order_of, kind):
+    moves = chain(shuffled(build(kind, 400))[0], 0.9)
+    assert sorted(order_of(moves)) == list(range(moves.n_states))
+
+
+@pytest.mark.parametrize(
+    ("kind", "gamma", "method"),
+    [
+        ("lake", 0.99, "bicgstab"),
+        ("open grid", 1, "multigrid"),
+        ("drift", 1, "bicgstab"),
+        ("corridor", 1, "elimination"),
+        ("random", 0.999, "shifted_two_array"),
+        ("acyclic", 1, "acyclic"),
+        ("replacement", 0.9999, "bicgstab"),
+        ("inventory", 0.99, "bicgstab"),
+        ("dense", 0.99, "gcr"),
+    ],
+)
+def test_numbering_changes_neither_the_values_nor_much_the_work(kind, gamma, method, monkeypatch):
+    products, backward = [], incomplete_lu._backward
+    monkeypatch.setattr(incomplete_lu, "_backward", lambda *a: products.append(backward(*a)))
+    model = build(kind, 16_000)
+    in_order = pe.evaluate(model, "uniform", gamma=gamma)
+    first, (renumbered, names) = len(products), shuffled(model)
+    result = pe.evaluate(renumbered, "uniform", gamma=gamma)
+    gaps = np.abs(result.values[names] - in_order.values)
+    assert (gaps <= result.error_bounds[names] + in_order.error_bounds).all()
+    assert result.method == method
+    assert len(products) - first <= 2 * first + 40
+
+
+def test_direct_refuses_factors_that_would_fill_in():
+    with pytest.raises(ValueError, match=r"would fill in to factors of about .* use method='auto'"):
+        pe.evaluate(build("random", 20_000), "uniform", gamma=0.99, method="direct")
+
+
+@pytest.mark.parametrize("kind", ["tree", "replacement", "acyclic", "grid with shortcuts"])
+def test_direct_takes_large_chains_that_only_look_hard(kind):
+    if kind == "grid with shortcuts":
+        successors, rng = neighbours(180, 180), np.random.default_rng(0)
+        successors[rng.integers(180**2, size=300), 0] = rng.integers(180**2, size=300)
+        model = model_of(successors, 1.0, -1, [0])
+    else:
+        model = build(kind, 30_000)
+    direct, auto = (pe.evaluate(model, "uniform", gamma=0.9, method=m) for m in ("direct", "auto"))
+    assert direct.method == "direct"
+    assert np.abs(direct.values - auto.values).max() <= direct.error_bound + auto.error_bound
