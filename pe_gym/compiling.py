@@ -112,7 +112,7 @@ def _forgiving_cache() -> Any:
     from numba.core.caching import CompileResultCacheImpl, FunctionCache
     from numba.core.serialize import dumps
 
-    class Checksummed(CompileResultCacheImpl):
+    class Checksummed(CompileResultCacheImpl):  # type: ignore[misc]
         """Damaged machine code could still be read, and would crash the process."""
 
         def reduce(self, result: Any) -> tuple[int, bytes]:
@@ -124,7 +124,7 @@ def _forgiving_cache() -> Any:
             intact = crc32(payload) == checksum
             return super().rebuild(context, pickle.loads(payload)) if intact else None
 
-    class ForgivingCache(FunctionCache):
+    class ForgivingCache(FunctionCache):  # type: ignore[misc]
         _impl_class = Checksummed
 
         def _index_key(self, signature: Any, codegen: Any) -> Any:

@@ -19,7 +19,7 @@ from pe_gym.solvers.linear import multigrid, sparse_lu
 from pe_gym.solvers.linear.relative import solve_relative
 from pe_gym.solvers.tolerance import Tolerance
 
-CALLS_CHECKED = 4  # of each kernel; after that, calls 8, 16, 32 and so on
+SIZE_CHECKED = 20_000  # each kernel is run both ways until its arrays add up to this
 HEAVY = "{'numba', 'scipy', 'pygame', 'matplotlib'}"
 
 
@@ -68,7 +68,7 @@ def workload():
             pe.solve(source, gamma=gamma, horizon=5)
     pe.solve(lake, gamma=0.9, method="value_iteration", theta=0.01)
     pe.solve(gym.make("FrozenLake-v1", desc=generate_random_map(50, 0.9, seed=0)), gamma=0.99)
-    pe.evaluate(lake, "uniform", gamma=0.9, horizon=5)
+    pe.evaluate(lake, np.full((16, 4), 0.25), gamma=0.9, horizon=5)
     for source, gamma, horizon in [
         (lake, 0.9, 8),
         ("pe_gym/Grid4x4-v0", 1, None),
@@ -120,13 +120,13 @@ def same(first, second):
 
 
 def test_every_kernel_gives_the_same_bits_interpreted_and_compiled(monkeypatch):
-    calls, differing = Counter(), set()
+    spent, differing = Counter(), set()
 
     def both_ways(kernel, *arguments):
         compiled = kernel._compiled = kernel._compiled or kernel._compile()
-        calls[kernel] += 1
-        if calls[kernel] > CALLS_CHECKED and calls[kernel].bit_count() > 1:
+        if spent[kernel] > SIZE_CHECKED:
             return compiled(*arguments)
+        spent[kernel] += 1000 + compiling._largest(arguments)
         arrays = list(writable(arguments))
         before = [array.copy() for array in arrays]
         interpreted = [kernel._interpret(*arguments), *(array.copy() for array in arrays)]
@@ -142,4 +142,4 @@ def test_every_kernel_gives_the_same_bits_interpreted_and_compiled(monkeypatch):
     monkeypatch.setattr(Kernel, "for_work", lambda kernel, _: kernel.__call__)
     workload()
     assert not differing
-    assert not sorted(name for kernel, name in every_kernel().items() if not calls[kernel])
+    assert not sorted(name for kernel, name in every_kernel().items() if not spent[kernel])

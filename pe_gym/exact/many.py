@@ -62,12 +62,11 @@ class Evaluations(Result):
         ]
         if self.horizon is not None:
             rows.append(("horizon", counted(self.horizon, "step")))
-        if (starts := self.start_values) is None:
+        starts, bounds = self.start_values, self._at_start(self.error_bounds)
+        if starts is None or bounds is None:
             rows.append(("values", value_range(self.values.ravel(), self.error_bounds.ravel())))
         else:
-            rows.append(
-                ("start values", value_range(starts, self._at_start(self.error_bounds), "policy"))
-            )
+            rows.append(("start values", value_range(starts, bounds, "policy")))
         return [*rows, ("error bound", rounded_up(self.error_bound))]
 
     def records(self) -> Iterator[list[Any]]:
@@ -143,20 +142,23 @@ def _solve_copies(chain: Chain, n: int, tolerance: Tolerance) -> tuple[Floats, F
     if not proven:
         wide = ~(bounds <= tolerance.allowed(scales(settled.chain, values)))
     values = settled.completed(values)
-    return values.reshape(-1, n), bounds.reshape(-1, n), wide.reshape(-1, n).any(axis=1)
+    return values.reshape(-1, n), bounds.reshape(-1, n), np.asarray(wide.reshape(-1, n).any(1))
 
 
 def _side_by_side(mdp: Mdp, copies: int) -> Mdp:
     def offsets(one: Ints) -> Ints:
         return unsigned(offsets_of(np.tile(np.diff(one), copies)))
 
+    def tiled(column: Any) -> Any:
+        return read_only(np.tile(column, copies))
+
     successors = mdp.successors + mdp.n_states * np.arange(copies)[:, None]
     return Mdp(
         offsets(mdp.rows),
         offsets(mdp.offsets),
-        read_only(np.tile(mdp.probabilities, copies)),
+        tiled(mdp.probabilities),
         unsigned(successors.ravel()),
-        *(read_only(np.tile(column, copies)) for column in (mdp.done, mdp.rewards, mdp.magnitudes)),
+        *map(tiled, (mdp.done, mdp.rewards, mdp.magnitudes)),
     )
 
 

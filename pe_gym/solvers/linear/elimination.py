@@ -129,7 +129,7 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
     values = _decimals(chain.rewards)
     sizes = _decimals(chain.magnitudes + UNDERFLOW / EPSILON * (chain.magnitudes > 0))
     with decimal.localcontext(_DECIMALS):
-        if not factor(moves, budget, factors, [0] * n, [0] * n):
+        if not factor(moves, budget, factors, _decimals(np.zeros(n)), _decimals(np.zeros(n))):
             return None
         substitute(factors, values)
         substitute(factors, sizes)
@@ -137,7 +137,8 @@ def eliminate_in_decimals(chain: Chain) -> tuple[Floats, Floats] | None:
     return values_found, decimal_accuracy(chain) * sizes_found + UNDERFLOW * (sizes_found > 0)
 
 
-def _decimals(numbers: Floats) -> list[Decimal]:
+def _decimals(numbers: Floats) -> Any:
+    """A list, which the kernels' own code takes for an array."""
     return list(map(Decimal, numbers.tolist()))
 
 

@@ -61,7 +61,7 @@ def flow_order(chain: Chain) -> Ints:
 def outward_order(links: Links, goals: Mask) -> Ints:
     """The ``goals``, then the other states by the fewest moves that lead to one of them."""
     order, seen = np.empty(len(goals), np.uint32), goals.copy()
-    count = np.count_nonzero(goals)
+    count = int(np.count_nonzero(goals))
     order[:count] = np.flatnonzero(goals)
     none = Links(np.zeros(len(goals) + 1, np.uint32), np.empty(0, np.uint32))
     _breadth_first(
