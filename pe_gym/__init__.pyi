@@ -10,6 +10,7 @@ from .exact.many import evaluate_many as evaluate_many
 from .exact.planning import iterations as iterations
 from .exact.planning import solve as solve
 from .exact.sweeping import sweeps as sweeps
+from .files import load_episodes as load_episodes
 from .files import load_model as load_model
 from .files import load_policy as load_policy
 from .files import save_model as save_model
