@@ -13,7 +13,8 @@ from pe_gym.compiling import Kernel
 
 def unsigned(indices: Ints) -> Ints:
     """Read-only unsigned indices, for which compiled code skips the test for wrapping around."""
-    return read_only(np.ascontiguousarray(indices, np.int32).view(np.uint32))
+    kind = np.uint32 if indices.dtype == np.uint32 else np.int32
+    return read_only(np.ascontiguousarray(indices, kind).view(np.uint32))
 
 
 class Dynamics(NamedTuple):

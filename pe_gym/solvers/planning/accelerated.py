@@ -15,17 +15,16 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.solvers.backup import Step
-from pe_gym.solvers.chain import Chain, chain_of
+from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph.chains import acyclic_order
-from pe_gym.solvers.linear.method import Method, largest
-from pe_gym.solvers.linear.minimal_residual import minimal_residual
+from pe_gym.solvers.linear.method import largest
 from pe_gym.solvers.linear.solving import approximate_values
-from pe_gym.solvers.linear.two_array import shifted_sweeps
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, Ceilings
 from pe_gym.solvers.planning.greedy import CEILING_SLACK, Improvement, improve
 from pe_gym.solvers.planning.outwards import Front, OutwardSweeps
 from pe_gym.solvers.planning.policy_iteration import sharp_policy_iteration
+from pe_gym.solvers.planning.quick_evaluation import QuickEvaluation
 from pe_gym.solvers.planning.sweeps import LONG_TIME, outward_order, sweep, sweep_both_ways
 from pe_gym.solvers.tolerance import Tolerance
 
@@ -34,10 +33,10 @@ _Stage: TypeAlias = Iterator[None]
 
 _FEW_STATES = 150  # so few that a factorisation costs less than sweeps
 _FEW_OUTCOMES = 20_000  # so few that every digit comes almost free
-_LONG_ROW = 24
 _SHORT_STATE = 64  # outcomes for each state, up to which sweeps over all actions are cheap
 _SOLVER_PASSES = 80  # what a linear solver typically costs, in passes over the chain
-_SOLVER_SWEEPS = 900  # and what all of policy iteration then costs
+_SOLVER_OVERHEAD = 300_000  # and besides, in outcomes read
+_SOLVER_SWEEPS = 900  # what all of policy iteration then costs
 _MOST_ROUNDS = 60
 _WINDOW_LAYERS = 64
 
@@ -85,11 +84,11 @@ class AcceleratedPlanning:
         has_goal = 2 * np.count_nonzero(paid == typical[len(typical) // 2]) > len(paid)
         iterating = (1 - gamma) * LONG_TIME >= 1 and mdp.n_states > _FEW_STATES
         if iterating and not (has_goal and self._sweeps_are_cheap):
-            yield from self._evaluating(quickly=True)
+            yield from self._by_quick_passes()
         if self._sweeps_are_cheap and (has_goal or mdp.ends):
             yield from self._outwards(from_below=policy is None, iterating=iterating)
         if iterating:
-            yield from self._evaluating(quickly=False)
+            yield from self._by_linear_solver()
 
     def _back_up(self) -> None:
         """A greedy backup, which skips the rows whose last q shows that they cannot be best."""
@@ -114,44 +113,47 @@ class AcceleratedPlanning:
         sweep(self._mdp, self._gamma, order, values, self._policy)
         yield
 
-    def _evaluating(self, quickly: bool) -> _Stage:
-        """Each evaluation goes only as far as the last improvement warrants."""
-        mdp, gamma, n = self._mdp, self._gamma, self._mdp.n_states
-        # Where a backup costs many passes over the chain, it pays to evaluate further.
-        loosest_cut = min(0.2, 2 * n / len(mdp.rewards)) if quickly else 0.03
-        method, shortfalls = None, 0
-        for _ in range(_MOST_ROUNDS):
-            found, sizes = self._found, np.abs(self._values[:: 1 + n // 256])
-            least = self._aim * max(float(sizes.min()), float(sizes.mean()) / 30) / 4
-            if found.delta <= least:  # only the smallest values are left
-                return
-            # The fewer actions have just changed, the fewer will, and the further it pays to go.
-            cut = min(loosest_cut, 10 * found.switches / n)
-            goal = Tolerance(0.0, max(cut * float(np.ptp(found.residuals)) / 2, least, 1e-300))
-            if quickly:
-                if method is None or found.switches:
-                    method = _quick_method(chain_of(mdp, self._policy, gamma))
-                with np.errstate(all="ignore"):
-                    values = self._values + method.solve(found.residuals, goal)
-                if not largest(values) < np.inf:
-                    return
-                self._values = values
-            else:
-                self._solve_after_sweeps(goal)
-            yield
-            shortfalls += self._found.own_delta > 3 * goal.floor
-            if quickly and shortfalls > 1:
-                return
+    def _next_goal(self, loosest_cut: float) -> float:
+        """How far to cut the residuals now, or 0 if only those of the smallest values are left."""
+        found, n = self._found, self._mdp.n_states
+        sizes = np.abs(self._values[:: 1 + n // 256])
+        least = max(self._aim * max(float(sizes.min()), float(sizes.mean()) / 30) / 4, 1e-300)
+        # The fewer actions have just changed, the fewer will, and the further it pays to go.
+        cut = min(loosest_cut, 10 * found.switches / n)
+        return max(cut * float(np.ptp(found.residuals)) / 2, least) if found.delta > least else 0.0
 
-    def _solve_after_sweeps(self, goal: Tolerance) -> None:
-        """The sweeps carry an improvement across the whole model."""
-        mdp, values, policy = self._mdp, self._values + self._found.residuals, self._policy.copy()
-        if self._sweeps_are_cheap and self._found.switches:
-            if self._order is None:
-                self._order, _ = outward_order(mdp)
-            sweep_both_ways(mdp, self._gamma, self._order, values, policy)
-        self._values = approximate_values(chain_of(mdp, policy, self._gamma), goal, values)
-        self._policy = policy
+    def _by_quick_passes(self) -> _Stage:
+        mdp = self._mdp
+        quick, shortfalls = QuickEvaluation(mdp, self._gamma), 0
+        rival = _SOLVER_PASSES + _SOLVER_OVERHEAD / quick.work
+        # Where a backup costs many passes, it pays to evaluate further.
+        loosest_cut = min(0.2, 0.5 * mdp.n_states / len(mdp.rewards))
+        for _ in range(_MOST_ROUNDS):
+            if shortfalls > 1 or not (goal := self._next_goal(loosest_cut)):
+                return
+            values = self._values + quick.correction(
+                self._policy, self._found.residuals, goal, rival
+            )
+            if not largest(values) < np.inf:
+                return
+            self._values = values
+            yield
+            shortfalls += self._found.own_delta > 3 * goal
+
+    def _by_linear_solver(self) -> _Stage:
+        """Sweeps in place carry each improvement across the whole model."""
+        mdp, gamma = self._mdp, self._gamma
+        for _ in range(_MOST_ROUNDS):
+            if not (goal := self._next_goal(0.03)):
+                return
+            values, policy = self._values + self._found.residuals, self._policy.copy()
+            if self._sweeps_are_cheap and self._found.switches:
+                if self._order is None:
+                    self._order, _ = outward_order(mdp)
+                sweep_both_ways(mdp, gamma, self._order, values, policy)
+            chain, self._policy = chain_of(mdp, policy, gamma), policy
+            self._values = approximate_values(chain, Tolerance(0.0, goal), values)
+            yield
 
     def _outwards(self, from_below: bool, iterating: bool) -> _Stage:
         """From values that no state can fall below, the truth spreads outwards from the goal."""
@@ -178,8 +180,3 @@ class AcceleratedPlanning:
             left, budget = self._found.relative_delta, budget - spent
             window *= 2 if left > 100 * precision else 1
             precision = max(min(left, 1.0) * 1e-4, self._sharp / 2)
-
-
-def _quick_method(chain: Chain) -> Method:
-    long_rows = len(chain.targets) >= _LONG_ROW * chain.n_states
-    return (minimal_residual if long_rows else shifted_sweeps)(chain, _SOLVER_PASSES)

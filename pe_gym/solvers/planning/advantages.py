@@ -57,7 +57,7 @@ def compare_actions(
         tie,
         ceilings or Ceilings(),
     )
-    _compare.spread(n, *arguments, found)
+    _compare.spread(n, *arguments, found, work=len(mdp.done))
     return found
 
 

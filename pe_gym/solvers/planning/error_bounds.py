@@ -34,7 +34,8 @@ def error_bounds(mdp: Mdp, gamma: float, values: Floats, found: Comparison) -> F
     own = _relative_bounds(mdp, gamma, values, residuals)
     if own is None:
         own = _reached_bounds(mdp, gamma, values, found, residuals)
-    return np.minimum(shared, 2 * ROUND_UP * own)
+    bounds: Floats = np.minimum(shared, 2 * ROUND_UP * own)
+    return bounds
 
 
 def _relative_bounds(mdp: Mdp, gamma: float, values: Floats, residuals: Floats) -> Floats | None:

@@ -59,7 +59,9 @@ def improve(
         margin,
         ceilings or Ceilings(),
     )
-    parts = _improve.spread(len(values), *given, policy.view(np.uint32), residuals)
+    parts = _improve.spread(
+        len(values), *given, policy.view(np.uint32), residuals, work=len(mdp.done)
+    )
     delta, relative, own_delta, switches, largest_switch, close_calls = zip(*parts, strict=True)
     return Improvement(
         policy,

@@ -133,7 +133,10 @@ class MethodRun:
     def _evaluate_by_sweeps(self, policy: Ints) -> tuple[Floats, Floats]:
         """As the book does: from the last policy's values, which are then taken as exact."""
         core, gamma, settings = self.frame.core, self.frame.gamma, self.settings
-        states, pi = np.arange(core.n_states, dtype=np.uint32), 1.0 * core.marked(policy)
+        states, pi = (
+            np.arange(core.n_states, dtype=np.uint32),
+            core.marked(policy).astype(np.float64),
+        )
         chain = chain_of(core, policy, gamma)
         problem = SweepProblem(core.dynamics, pi, gamma, settings.in_place, states, chain)
         sweeps = BoundedSweeps(problem, self._values.copy(), settings.theta, self.frame.tolerance)
@@ -163,7 +166,5 @@ class MethodRun:
             loss = optimum.values - settled.completed(own.values) + own.bounds
             errors = np.maximum(np.abs(values - optimum.values), loss) + optimum.bounds
         bounds = np.where(finite, np.where(np.isnan(errors), np.inf, errors * ROUND_UP), 0.0)
-        loops = {"loops": settled.loops, "n_loops": settled.n_loops}
-        return optimum._replace(
-            values=values, policy=policy, tied=tied, bounds=bounds, scales=None, **loops
-        )
+        loops = settled.loops, settled.n_loops
+        return Optimum(values, policy, tied, bounds, None, *loops, optimum.gain_bound)

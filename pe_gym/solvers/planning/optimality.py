@@ -38,7 +38,7 @@ from pe_gym.solvers.tolerance import Tolerance
 
 # Extra reward at each step favours policies that take ages to end, so little is tried first.
 _HEADROOMS = (1e-8, 1e-3)
-_FLATNESS = (1e-11, 1e-9)
+_FLATNESS = (1e-11, 1e-10, 1e-9)
 
 
 class UpperBound(NamedTuple):
@@ -64,11 +64,12 @@ def upper_bound(mdp: Mdp, gamma: float, step: Step, tolerance: Tolerance) -> Upp
         sizes = np.maximum(np.abs(values), mdp.best(mdp.magnitudes * contenders))
         scales = reachable_maximum(mdp, contenders, sizes)
         loose = ceiling - values > tolerance.allowed(scales) / 2
-        scale = scales.max(where=loose, initial=0.0)
-        if not loose.any() or not scale < min(done_above, scales.max()) or np.isnan(q).any():
+        loose &= scales < min(done_above, scales.max())
+        if not loose.any() or np.isnan(q).any():
             return UpperBound(ceiling, policy, scales)
         # These states lead to larger ones only by rows that are no better than stopping for q.
-        small, done_above = scales <= scale, scale
+        done_above = scales[loose].max()
+        small = scales <= done_above
         stop = np.where(small, mdp.best(np.where(contenders, -np.inf, q)), 0.0)
         stop[stop == -np.inf] = np.nan
         part, origin = mdp.regrouped(contenders & small[mdp.owner], np.arange(len(small)), stop)
@@ -137,6 +138,9 @@ def _unshaped(mdp: Mdp, values: Floats) -> Iterator[Floats]:
     tilted = ~mdp.any_row(~even) & mdp.any_row(mdp.magnitudes > 0) & (np.diff(mdp.rows) > 1)
     if not tilted.any() or not mdp.rewards[even].min() < 0 < mdp.rewards[even].max():
         return
+    labels, _ = graph.components(chain_of(mdp, even.astype(float), 1.0))
+    if np.bincount(labels)[labels[tilted]].max() == 1:
+        return  # no policy can come back to such a state, and so none can stay for long
     moving = mdp.any_outcome(mdp.successors != np.repeat(mdp.owner, np.diff(mdp.offsets)))
     if plain := unshaped(mdp, moving & ~mdp.may_end) or unshaped(mdp, moving & even):
         # Raised alike, the values stay above the 0 that looping for ever would now be worth.

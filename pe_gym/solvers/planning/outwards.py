@@ -55,8 +55,8 @@ class OutwardSweeps:
         names = np.empty(n, np.uint32)
         names[order] = np.arange(n, dtype=np.uint32)
         self._actions, begins = np.zeros((2, n + 1), np.uint32)
-        columns = mdp.offsets, mdp.successors, mdp.probabilities, mdp.rewards
-        self._rows = _Rows(*map(np.empty_like, columns))
+        indices = np.empty_like(mdp.offsets), np.empty_like(mdp.successors)
+        self._rows = _Rows(*indices, np.empty_like(mdp.probabilities), np.empty_like(mdp.rewards))
         _fold(mdp.dynamics, gamma, order, names, self._actions, self._rows, begins)
         room = np.empty(begins[-1], np.uint32), np.empty(begins[-1]), np.empty(n)
         self._chosen = _Chosen(np.empty(n, np.uint32), begins, np.empty(n, np.uint32), *room)
@@ -136,7 +136,7 @@ def _settle(
         if unsettled == n:
             return n, updates
         # Settled states beside unsettled ones will change again.
-        settled = max(settled, min(unsettled - front.layer, settled + front.window // 2))
+        settled = max(settled, min(unsettled - 3 * front.layer, settled + front.window // 2))
         # Evaluation gets about as much time as improvement, or more once few actions change.
         sweeps = (2 + len(rows.rewards) // n) * (1 if 100 * switches > last - settled else 2)
         for _ in range(sweeps):
@@ -158,7 +158,7 @@ def _improve(
     """Gives the first state that has not settled, and how many changed their action."""
     offsets, targets, chances, rewards = rows
     unsettled, switches = last, 0
-    for s in range(np.uint32(first), np.uint32(last)):
+    for turn, s in enumerate(range(np.uint32(first), np.uint32(last))):
         best = current = -np.inf
         choice = kept = chosen.rows[s]
         for a in range(actions[s], actions[s + 1]):
@@ -175,7 +175,7 @@ def _improve(
             switches += 1
         size = max(abs(best), abs(chosen.rewards[s]), SMALLEST_SIZE)
         if unsettled == last and abs(best - values[s]) > precision * size:
-            unsettled = np.int64(s)
+            unsettled = first + turn
         values[s] = best if abs(best) > FLUSH else 0.0
     return unsettled, switches
 

@@ -18,11 +18,11 @@ from pe_gym.solvers.long_run.control import best_long_run
 from pe_gym.solvers.long_run.loops import Loop, settle_loops
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.planning.accelerated import AcceleratedPlanning
-from pe_gym.solvers.planning.advantages import TIE, Ceilings, compare_actions
+from pe_gym.solvers.planning.advantages import TIE, Ceilings, Comparison, compare_actions
 from pe_gym.solvers.planning.error_bounds import error_bounds, is_accurate
 from pe_gym.solvers.planning.greedy import improve
 from pe_gym.solvers.planning.optimality import UpperBound, upper_bound
-from pe_gym.solvers.planning.plateaus import leaving_plateaus
+from pe_gym.solvers.planning.plateaus import leaving_plateaus, nearing_differences
 from pe_gym.solvers.planning.policy_iteration import (
     TIE_MARGIN,
     EndlessGain,
@@ -67,7 +67,8 @@ class Planner:
         self.core = mdp
         self._aim = tolerance._replace(tol=min(tolerance.tol, _LOOSEST_TOL))
         # The loss from taking a tied action at every step must fit within the tolerance.
-        self._tie = min(TIE, max(TIE / 10, self._aim.tol * (1 - gamma) / 4))
+        self._affordable_tie = min(self._aim.tol, 1e-8) * (1 - gamma) / 4
+        self._tie = min(TIE, max(TIE / 10, self._affordable_tie))
         self._ceilings = Ceilings()
 
     def core_values(self, values: Floats) -> Floats:
@@ -103,11 +104,10 @@ class Planner:
 
     def conclude(self, step: Step) -> Optimum:
         """Settles the ties of the accelerated method's last step, and proves the result."""
-        mdp, gamma, (values, policy, _) = self.mdp, self.gamma, step
+        mdp, gamma, values = self.mdp, self.gamma, step.values
         if not largest(values) < math.inf:
             return self._overflowed(step)
-        found = compare_actions(mdp, gamma, values, policy, self._tie, self._ceilings)
-        tied = leaving_plateaus(mdp, gamma, values, found.tied, self._tie)
+        found, tied = self._ties(step)
         first = found.first_tied if tied is found.tied else mdp.first_row(tied)
         if is_accurate(found, gamma, self._aim):
             bounds = error_bounds(mdp, gamma, values, found)
@@ -120,6 +120,21 @@ class Planner:
         best = self._earned(bound.policy, tied, bound)
         exact_ties = compare_actions(mdp, gamma, best.values, best.policy, 0.0).tied
         return best._replace(tied=exact_ties)
+
+    def _ties(self, step: Step) -> tuple[Comparison, Mask]:
+        """The rows that count as best, and a comparison whose bounds cover them all."""
+        mdp, gamma, (values, policy, _) = self.mdp, self.gamma, step
+        found = compare_actions(mdp, gamma, values, policy, self._tie, self._ceilings)
+        tied, undecided = leaving_plateaus(mdp, gamma, values, found.tied, self._tie)
+        if undecided is None or self._affordable_tie <= self._tie:
+            return found, tied
+        # With a wider margin, noise cannot cut the way out. If it adds no rows, the ties are true.
+        wide = compare_actions(mdp, gamma, values, policy, self._affordable_tie, self._ceilings)
+        if np.array_equal(wide.tied, tied):
+            return found, tied
+        blur = self._affordable_tie * float(np.abs(values[undecided]).max())
+        heading = nearing_differences(mdp, gamma, values, wide.tied, blur)
+        return wide, np.where(mdp.any_row(heading)[mdp.owner], heading, tied)
 
     def _tidied(self, values: Floats, policy: Ints) -> Floats:
         """Within the range that the policy's rewards allow, and with underflow as 0."""
@@ -223,7 +238,7 @@ class UndiscountedPlanner(Planner):
         group, origin = reduction.group, reduction.origin
         core_tied = compare_actions(core, 1.0, step.values, step.policy, TIE).tied
         tied = mdp.marked(origin[core_tied]) | reduction.idle
-        tied = leaving_plateaus(mdp, 1.0, step.values[group], tied, TIE)
+        tied, _ = leaving_plateaus(mdp, 1.0, step.values[group], tied, TIE)
         may_rest = core.any_row(core_tied & (origin < 0))[group] & mdp.any_row(
             tied & reduction.idle
         )

@@ -38,10 +38,8 @@ def sharp_policy_iteration(
     mdp: Mdp, gamma: float, margin: Tolerance, policy: Ints, guess: Floats | None = None
 ) -> Iterator[Step]:
     """From a policy that ends, until no action is better than the policy's by ``margin``."""
-    chain, order = (
-        chain_of(mdp, policy, gamma),
-        np.arange(mdp.n_states, dtype=np.uint32)[::-1].copy(),
-    )
+    chain = chain_of(mdp, policy, gamma)
+    order: Ints = np.arange(mdp.n_states - 1, -1, -1, dtype=np.uint32)
     visited, idle_rounds, best_total = set(), 0, -np.inf
     while True:
         values = policy_values(chain, margin.times(1 / 16), guess)

@@ -29,7 +29,7 @@ def unshaped(mdp: Mdp, rows: Mask) -> tuple[Mdp, Floats] | None:
     own = np.ones(len(rows)), mdp.owner, np.arange(len(rows) + 1)
     drops = (sparse.csr_array(own, shape) - sparse.csr_array(moves, shape))[np.flatnonzero(rows)]
     unit = float(mdp.magnitudes[rows].max())
-    potential, most = np.zeros(mdp.n_states), 200 * math.isqrt(mdp.n_states)
+    potential, most = np.zeros(mdp.n_states), 40 * math.isqrt(mdp.n_states)
     for _ in range(_REFINEMENTS):
         unexplained = (mdp.rewards[rows] - drops @ potential) / unit
         potential += (

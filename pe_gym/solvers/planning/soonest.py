@@ -21,7 +21,7 @@ def soonest_policy(reduction: Reduction, tied: Mask, may_rest: Mask) -> Ints:
     rows = np.where(can_end[mdp.owner], ending_rows, tied & ~resting[mdp.owner])
     stop = np.where(resting | ~finite, 0.0, np.nan)
     timing, origin = mdp.regrouped(rows, np.arange(mdp.n_states), stop)
-    first = timing.rows[:-1].astype(np.int32)
+    first: Ints = timing.rows[:-1].astype(np.int32)
     if len(origin) > mdp.n_states:  # some state has a choice
         timing = timing.paying(np.full(len(origin), -1.0))
         steps = sharp_policy_iteration(timing, 1.0, Tolerance(_TIME_TIE), ending_policy(timing))

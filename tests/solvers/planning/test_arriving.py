@@ -82,6 +82,19 @@ def test_a_goal_that_restarts_the_maze(step):
     assert_shortest(pe.solve(model, gamma=1e-4), moves, goal)
 
 
+@pytest.mark.parametrize("gamma", [0.01, 0.5, 0.9])
+@pytest.mark.parametrize(("step", "prize"), [(0, 1), (-1, 0)])
+def test_shaping_hides_no_goal(step, prize, gamma):
+    moves, goal = maze_moves(200, seed=3)
+    potential = np.random.default_rng(0).normal(size=len(moves))
+    shaping = gamma * potential[moves] * (moves != goal) - potential[:, None]
+    best = pe.solve(
+        certain(moves, step + prize * (moves == goal) + shaping, moves == goal), gamma=gamma
+    )
+    steps = distances(moves, goal)
+    assert (steps[moves[np.arange(len(moves)), best.policy]] < steps)[steps > 0].all()
+
+
 def test_a_pit_that_ties_by_underflow_is_passed_by():
     cells = np.arange(1500)
     moves = np.stack([cells, np.maximum(cells - 1, 0), np.minimum(cells + 1, 1499)], 1)
