@@ -21,8 +21,9 @@ from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.wrappers import Env, author_of, layers_of
 from pe_gym.model.poses import Poses
 
-MOST_RESET_PATHS = 5000
-"""A task whose ``reset`` can fall in more ways has too many layouts to read them all."""
+# Past either of these, a task is read only for one seed.
+MOST_LAYOUTS = 100
+MOST_RESET_PATHS = 20_000
 
 _BASE = "minigrid.minigrid_env.MiniGridEnv"
 _RARE_FAILURE = 1e-10

@@ -5,6 +5,7 @@ Each function answers False where the source is missing, or is not of the plain 
 
 import ast
 import inspect
+import os
 from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import islice
@@ -12,13 +13,15 @@ from operator import attrgetter
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from pe_gym.adapters.discovery.draws.chooser import ENTRY, CallSite, call_site
+from pe_gym.adapters.discovery.draws.chooser import ENTRY, CallSite, Stack, call_site, stack_of
 
 _span_of = attrgetter("lineno", "end_lineno", "col_offset", "end_col_offset")
 
 _LOG_METHODS = {"debug", "info", "warning", "error", "critical", "exception", "log"}
 _TEXT = (ast.FormattedValue, ast.JoinedStr, ast.BinOp, ast.Tuple, ast.keyword)
 _TERMINATED, _TRUNCATED, _INFO = 2, 3, 4  # positions in what step() returns
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_OWN_FOLDER = os.path.dirname(__file__)
 _WITHOUT_EFFECTS = (ast.Name, ast.Attribute, ast.Subscript, ast.Tuple, ast.Constant, ast.Load)
 
 # Each entry keeps its code objects alive, so that their ids in its key are not used again.
@@ -43,7 +46,7 @@ def only_informs(frame: FrameType) -> bool:
     site = call_site(frame)
     if site not in _informing:
         is_look_up = _asks(lambda place: isinstance(place.expression, ast.Subscript), frame)
-        _informing[site] = _codes(frame), is_look_up and _goes_to_info(frame)
+        _informing[site] = stack_of(frame), is_look_up and _goes_to_info(frame)
     return _informing[site][1]
 
 
@@ -82,6 +85,30 @@ def only_reports(frame: FrameType) -> bool:
     return False
 
 
+def loops_without_memory(stack: Stack) -> bool:
+    """Whether a draw is in one ``while`` loop, in which no round leaves anything to the next."""
+    own = [(code, at) for code, at in stack if not code.co_filename.startswith(_OWN_FOLDER)]
+    places = [_place_in(code, code.co_filename, at) for code, at in own]
+    loops = [node for place in places if place for node in place.around if isinstance(node, _LOOPS)]
+    if not all(places) or len(loops) != 1 or not isinstance(loop := loops[0], ast.While):
+        return False
+    stored = {node.id for node in _all(ast.Name, loop) if isinstance(node.ctx, ast.Store)}
+    fresh = {node.target.id for node in _all(ast.NamedExpr, loop.test)}
+    for statement in loop.body:
+        if _loaded(statement) & (stored - fresh):
+            return False
+        if isinstance(statement, ast.Assign):
+            fresh |= {node.id for node in _all(ast.Name, statement)} & stored
+    is_flag = isinstance(getattr(loop.test, "operand", loop.test), ast.Name)
+    stores = (x for x in _all(ast.Attribute | ast.Subscript, loop) if isinstance(x.ctx, ast.Store))
+    has_effects = any(stores) or _all(ast.AugAssign | ast.Expr | ast.Delete, loop)
+    return not has_effects and (is_flag or not _loaded(loop.test) & (stored - fresh))
+
+
+def _loaded(node: ast.AST) -> set[str]:
+    return {name.id for name in _all(ast.Name, node) if isinstance(name.ctx, ast.Load)}
+
+
 def _asks(question: Callable[[_Place], bool], frame: FrameType) -> bool:
     place = _place_of(frame)
     return place is not None and question(place)
@@ -113,12 +140,6 @@ def _goes_to_info(frame: FrameType | None) -> bool:
             is_returned = _is_only_returned(name, _INFO, statement, around)
             return is_returned and _callers_pass(frame, _INFO)
     return False
-
-
-def _codes(frame: FrameType | None) -> list[CodeType]:
-    if frame is None or frame.f_code is ENTRY:
-        return []
-    return [frame.f_code, *_codes(frame.f_back)]
 
 
 def _compiled_operands(expression: ast.AST) -> CodeType | None:

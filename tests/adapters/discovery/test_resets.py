@@ -25,6 +25,8 @@ def tally(env):
 def list_steps(env):
     if env.cell not in env.seen:
         env.seen[env.cell] = []
+    elif env.last_action not in env.seen[env.cell]:
+        env.seen[env.cell].append(env.last_action)
     env.seen[env.cell].append(env.steps)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain, cycle, islice
 from operator import getitem
 from random import Random
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from pe_gym.adapters.discovery.draws.chooser import (
     CallSite,
@@ -17,6 +17,7 @@ from pe_gym.adapters.discovery.draws.chooser import (
     Revisit,
 )
 from pe_gym.adapters.discovery.draws.counts import NEGLIGIBLE
+from pe_gym.adapters.discovery.source import loops_without_memory
 from pe_gym.arrays import EPSILON
 from pe_gym.errors import ModelError
 
@@ -41,6 +42,8 @@ class _Retry(NamedTuple):
 
 _Retries: TypeAlias = dict[Path, list[_Retry]]
 """By the path that leads into their loop."""
+_Counts: TypeAlias = Literal["few", "most", "ends", "every"]
+"""Runs of retries to try: a short one; the longest likely; both, and each exit; every length."""
 
 
 class Brancher:
@@ -51,6 +54,7 @@ class Brancher:
         self._rng = Random(0)
         self._round_lengths: dict[CallSite, int | None] = {}
         """The draws in one round of each loop that has always been seen to start afresh."""
+        self._plain: dict[CallSite, bool] = {}
         self._trials_passed = 0
         self.dropped = 0.0
 
@@ -68,7 +72,10 @@ class Brancher:
         examples = {len(entry): entry for entry in retries}.values()
         for entry, loop in retries.items():
             known = not thorough and all(self._round_lengths.get(r.site) for r in loop)
-            trials = _trials(entry, loop, found, known, every_count=entry in examples)
+            counts: _Counts = "every" if entry in examples else "ends"
+            if known:
+                counts = "few" if all(self._is_plain(r.site) for r in loop) else "most"
+            trials = _trials(entry, loop, found, counts)
             if trials is None or not all(self._survives(play, entry, *trial) for trial in trials):
                 self._round_lengths.update(dict.fromkeys(retry.site for retry in loop))
                 if not thorough:
@@ -86,6 +93,11 @@ class Brancher:
         except Diverged:
             return None
         return (path, self._chance(), result) if tuple(self._chooser.taken) == path else None
+
+    def _is_plain(self, site: CallSite) -> bool:
+        if site not in self._plain:
+            self._plain[site] = loops_without_memory(self._chooser.stacks[site])
+        return self._plain[site]
 
     def _chance(self, first: int = 0) -> float:
         return math.prod(map(getitem, self._chooser.menus[first:], self._chooser.taken[first:]))
@@ -176,7 +188,7 @@ class Brancher:
 
 
 def _trials(
-    entry: Path, loop: list[_Retry], found: list[Leaf], known: bool, *, every_count: bool
+    entry: Path, loop: list[_Retry], found: list[Leaf], counts: _Counts
 ) -> Iterable[tuple[Leaf, Iterable[int]]] | None:
     """Ways out of a loop, each with retries that must not change it. None if it is too long."""
     exits = [leaf for leaf in found if leaf[0][: len(entry)] == entry]
@@ -189,11 +201,11 @@ def _trials(
     def run_of(count: int) -> Iterable[int]:
         return chain.from_iterable(islice(cycle(draws), count))
 
-    if known:
-        return [(exits[-1], run_of(max(rounds, len(draws))))]
+    if counts in ("few", "most"):
+        return [(exits[-1], run_of(max(rounds if counts == "most" else 2, len(draws))))]
     once = islice(zip(cycle(exits), cycle(draws)), max(len(exits), len(draws)))
-    counts = range(2, rounds + 1) if every_count else (2, rounds)
-    return chain(once, zip(cycle(exits), map(run_of, counts)))
+    lengths = range(2, rounds + 1) if counts == "every" else (2, rounds)
+    return chain(once, zip(cycle(exits), map(run_of, lengths)))
 
 
 def _folded(found: list[Leaf], retries: _Retries) -> list[Leaf]:

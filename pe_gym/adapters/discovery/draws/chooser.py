@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from random import Random
 from threading import get_ident
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 from pe_gym.errors import ModelError
@@ -19,6 +19,8 @@ _LONG_PATH = 24
 Path = tuple[int, ...]
 """The option that each draw takes, in turn."""
 CallSite = tuple[int, ...]
+Stack = list[tuple[CodeType, int]]
+"""The code and the instruction of each of the env's frames, from the innermost out."""
 
 
 class Abandoned(BaseException):
@@ -58,6 +60,8 @@ class Chooser:
         """May give a stand-in for the result of ``one_of``."""
         self.widest = 0
         """The most outcomes that ``one_of`` has had."""
+        self.stacks: dict[CallSite, Stack] = {}
+        """For each line that has drawn twice in one call."""
         self._path: Path = ()
         self._rng: Random | None = None
         self._sites: list[CallSite] = []
@@ -152,6 +156,8 @@ class Chooser:
         self._sites[depth:] = [site]
         earlier = [position for position, other in enumerate(self._sites[:-1]) if other == site]
         if earlier:
+            if site not in self.stacks:
+                self.stacks[site] = stack_of(sys._getframe(2))
             self.stop(Revisit(site, earlier, options))
 
 
@@ -166,6 +172,12 @@ def call_site(frame: FrameType | None) -> CallSite:
         places += id(code), frame.f_lasti
         frame = frame.f_back
     return places
+
+
+def stack_of(frame: FrameType | None) -> Stack:
+    if frame is None or frame.f_code is ENTRY:
+        return []
+    return [(frame.f_code, frame.f_lasti), *stack_of(frame.f_back)]
 
 
 @lru_cache(64)

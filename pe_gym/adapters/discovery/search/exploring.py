@@ -1,5 +1,6 @@
 """Searches outward from the resets, until every state that an episode can reach is listed."""
 
+import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -103,10 +104,10 @@ class Search:
         chooser, env = self._replayer.sandbox.chooser, self._replayer.sandbox.env
         self._warm_up()
         if not minigrid.is_minigrid(env):
-            return StartReader(self._replayer, self._brancher)
+            return StartReader(self._replayer, self._brancher, math.inf)
         chooser.most_paths = minigrid.MOST_RESET_PATHS
         try:
-            return StartReader(self._replayer, self._brancher)
+            return StartReader(self._replayer, self._brancher, minigrid.MOST_LAYOUTS)
         except TooManyPaths:
             raise ModelError(f"it has too many layouts to read them all; {ONE_LAYOUT}") from None
         finally:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
-from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
-from pe_gym.adapters.discovery.draws.chooser import Path
+from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf, Play
+from pe_gym.adapters.discovery.draws.chooser import Path, TooManyPaths
 from pe_gym.adapters.discovery.search.graph import summed
 from pe_gym.adapters.discovery.search.replay import RESET, Replayer
 from pe_gym.adapters.discovery.snapshots.shadows import unwrapped
@@ -24,12 +24,12 @@ _SPOT_CHECKS = 8, 1024  # the first so many nodes, and then one in so many
 class StartReader:
     """``first`` follows the first reset of the env as it was given."""
 
-    def __init__(self, replayer: Replayer, brancher: Brancher) -> None:
+    def __init__(self, replayer: Replayer, brancher: Brancher, most_layouts: float) -> None:
         self._replayer, self._brancher = replayer, brancher
         play = partial(replayer.play, replayer.origin(replayer.before_reset, 0, ()), RESET)
         plays = replayer.plays
         with resetting(replayer):
-            leaves = brancher.leaves(play)
+            leaves = brancher.leaves(partial(self._count_layouts, play, set(), most_layouts))
             self._cost = replayer.plays - plays
             self._paths = [path for path, _, _ in leaves]
             self._known = {brancher.follow(play, path) for path in self._paths}
@@ -71,6 +71,14 @@ class StartReader:
                 start = _start(self._brancher.leaves(play, thorough=is_full))
             if start != self.first:
                 yield node, start
+
+    def _count_layouts(self, play: Play, found: set[int], most: float, *draws: Any) -> Any:
+        """Resets that differ in their objects, and not only in plain variables, are layouts."""
+        arrival = play(*draws)
+        found.add(self._replayer.first[arrival[0]][1].number)
+        if len(found) > most:
+            raise TooManyPaths
+        return arrival
 
     def _case(self, node: int) -> Hashable:
         """All that a reset from ``node`` can depend on, as far as is known."""

@@ -97,6 +97,8 @@ class Shadow:
         _apply(operator.setitem, self, key, value)
 
     def __contains__(self, item: Any) -> bool:
+        if self._value is _UNKNOWN:
+            return self._usage.answer(False, self._sources)
         if not _is_container(self._value):
             return read(item) in read(self)
         return self._usage.answer(read(item) in self._value, self._sources)
@@ -116,6 +118,8 @@ class Shadow:
             sources, number = self._sources | other._sources, other._value
         else:
             sources, number = self._sources, read(other)
+        if self._value is _UNKNOWN or number is _UNKNOWN:
+            return self._usage.answer(False, sources)
         if self._formula is None and type(self._value) in NUMBERS and type(number) in NUMBERS:
             truth = holds(self._value, number)
             return type(truth)(self._usage.answer(bool(truth), sources))

@@ -1,0 +1,69 @@
+"""A draw that is repeated until it fits, in an env too large to check every row in every way."""
+
+import itertools
+
+import gymnasium as gym
+import pytest
+
+from pe_gym import discover
+
+SIZE, ODD_ONE = 150, 140
+
+
+class Ring(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(SIZE), gym.spaces.Discrete(1)
+
+    def __init__(self, draw):
+        self.draw, self.following = draw, [*range(1, SIZE), 0]
+        self.calls = itertools.count().__next__  # counts outside of what discovery puts back
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return 0, {}
+
+    def step(self, action):
+        self.calls()
+        reward = self.draw(self.np_random, self.cell)
+        self.cell = self.following[self.cell]
+        return self.cell, reward, False, False, {}
+
+
+def until_it_fits(rng, cell):
+    while True:
+        number = rng.integers(4)
+        if number != 0:
+            return number
+
+
+def losing_patience(rng, cell):
+    tries = 0
+    while rng.integers(4) == 0:
+        tries += 1
+    return cell == ODD_ONE and tries >= 9
+
+
+def noting_tries(rng, cell):
+    tries = []
+    while rng.integers(4) == 0:
+        tries.append(0)
+    return cell == ODD_ONE and len(tries) >= 9
+
+
+def counting_by_hand(rng, cell):
+    tries = 0
+    while rng.integers(4) == 0:
+        tries = tries + 1
+    return cell == ODD_ONE and tries >= 9
+
+
+def test_a_plain_loop_takes_few_more_replays_than_its_draw_has_options():
+    env = Ring(until_it_fits)
+    assert discover(env).expected_rewards[:, 0] == pytest.approx([2] * SIZE, rel=1e-14)
+    assert env.calls() < 30 * SIZE  # checking each row in full takes over 50
+
+
+@pytest.mark.parametrize("draw", [losing_patience, noting_tries, counting_by_hand])
+def test_retries_that_count_in_one_state_only_are_found(draw):
+    rewards = discover(Ring(draw)).expected_rewards[:, 0]
+    assert rewards[ODD_ONE] == pytest.approx(4.0**-9) == rewards.sum()
