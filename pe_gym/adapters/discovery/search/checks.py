@@ -7,8 +7,8 @@ from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, TRUNCATE
 from pe_gym.adapters.discovery.snapshots.memory import Memory
 from pe_gym.adapters.discovery.snapshots.roles import Roles
 from pe_gym.adapters.discovery.snapshots.shadows import Formula, change_of, is_whole
-from pe_gym.adapters.discovery.snapshots.slots import Variable
 from pe_gym.adapters.discovery.snapshots.usage import Comparison, Usage
+from pe_gym.adapters.discovery.snapshots.variables import Variable
 
 _NONE: frozenset[Variable] = frozenset()
 

@@ -13,7 +13,7 @@ from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, Arrival,
 from pe_gym.adapters.discovery.search.outputs import NoisyReward
 from pe_gym.adapters.discovery.search.replay import Replayer
 from pe_gym.adapters.discovery.snapshots.shadows import LOW_CAP, Formula
-from pe_gym.adapters.discovery.snapshots.slots import Variable
+from pe_gym.adapters.discovery.snapshots.variables import Variable
 from pe_gym.adapters.wrappers import tightest
 from pe_gym.arrays import Floats
 from pe_gym.errors import ModelError

@@ -21,8 +21,8 @@ from pe_gym.adapters.discovery.snapshots.memory import Memory, Snapshot
 from pe_gym.adapters.discovery.snapshots.roles import Revised, Role, Roles
 from pe_gym.adapters.discovery.snapshots.sandbox import Sandbox
 from pe_gym.adapters.discovery.snapshots.shadows import Count, Shadow, unwrapped
-from pe_gym.adapters.discovery.snapshots.slots import Variable
 from pe_gym.adapters.discovery.snapshots.usage import Usage
+from pe_gym.adapters.discovery.snapshots.variables import Variable
 from pe_gym.errors import ModelError
 from pe_gym.model.numbering import Numbering
 

@@ -10,7 +10,7 @@ from pe_gym.adapters.discovery.draws.chooser import Path, TooManyPaths
 from pe_gym.adapters.discovery.search.graph import summed
 from pe_gym.adapters.discovery.search.replay import RESET, Replayer
 from pe_gym.adapters.discovery.snapshots.shadows import unwrapped
-from pe_gym.adapters.discovery.snapshots.slots import Variable
+from pe_gym.adapters.discovery.snapshots.variables import Variable
 from pe_gym.errors import ModelError
 
 Start: TypeAlias = dict[int, float]

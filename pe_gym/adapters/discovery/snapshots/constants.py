@@ -12,7 +12,7 @@ import numpy as np
 from pe_gym.adapters.discovery.patching import MISSING
 from pe_gym.adapters.discovery.snapshots.containers import ATOMS, WHOLE, has_changed, kind_of
 from pe_gym.adapters.discovery.snapshots.guards import NotConstant, TableGuard
-from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable
+from pe_gym.adapters.discovery.snapshots.variables import Inventory, Variable
 from pe_gym.adapters.discovery.snapshots.watch import Saved, Watch, write_attributes
 
 _LARGE_OBJECT_BYTES = 1 << 16

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
 from pe_gym.adapters.discovery.patching import MISSING
 from pe_gym.adapters.discovery.snapshots.objects import SavedObjects
-from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable
+from pe_gym.adapters.discovery.snapshots.variables import Inventory, Variable
 from pe_gym.errors import ModelError
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
 from pe_gym.adapters.discovery.snapshots.containers import ATOMS, has_changed
-from pe_gym.adapters.discovery.snapshots.slots import Inventory
+from pe_gym.adapters.discovery.snapshots.variables import Inventory
 
 _LARGE_TABLE = 200
 _ARRAY_COST = 8  # items that take as long to compare as one small array

@@ -15,7 +15,7 @@ from pe_gym.adapters.discovery.snapshots.guards import TableGuard
 from pe_gym.adapters.discovery.snapshots.objects import SavedObjects, SavedRecords
 from pe_gym.adapters.discovery.snapshots.roles import Role, Roles
 from pe_gym.adapters.discovery.snapshots.shadows import SHADOWS, unwrapped
-from pe_gym.adapters.discovery.snapshots.slots import Inventory
+from pe_gym.adapters.discovery.snapshots.variables import Inventory
 from pe_gym.adapters.discovery.snapshots.watch import Saved
 
 Records: TypeAlias = tuple[Sequence[Saved], tuple[Hashable, ...]]

@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
 from pe_gym.adapters.discovery.snapshots.shadows import LOW_CAP
-from pe_gym.adapters.discovery.snapshots.slots import Variable
+from pe_gym.adapters.discovery.snapshots.variables import Variable
 from pe_gym.errors import ModelError
 
 _MOST_WIDENINGS = 8

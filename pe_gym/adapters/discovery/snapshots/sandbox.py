@@ -22,7 +22,7 @@ from pe_gym.adapters.discovery.snapshots.explicit import Accessors, ExplicitStat
 from pe_gym.adapters.discovery.snapshots.guards import TableGuard, frozen_arrays
 from pe_gym.adapters.discovery.snapshots.loggers import quiet
 from pe_gym.adapters.discovery.snapshots.seeding import with_real_seeding
-from pe_gym.adapters.discovery.snapshots.slots import Inventory, Variable
+from pe_gym.adapters.discovery.snapshots.variables import Inventory, Variable
 from pe_gym.adapters.recorders import bypassing_watchers, muted, muting_files
 from pe_gym.adapters.wrappers import Env, layers_of
 

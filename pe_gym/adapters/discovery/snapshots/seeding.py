@@ -11,7 +11,7 @@ from numpy.random import RandomState
 from pe_gym.adapters.discovery.draws.entropy import Entropy, is_real_generator
 from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.discovery.snapshots.containers import ATOMS, is_record
-from pe_gym.adapters.discovery.snapshots.slots import Inventory
+from pe_gym.adapters.discovery.snapshots.variables import Inventory
 
 _REAL_KINDS = (RandomState, random.Random)
 

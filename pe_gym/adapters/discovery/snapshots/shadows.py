@@ -19,8 +19,8 @@ import numpy as np
 from pe_gym.adapters.discovery.draws.chooser import call_site
 from pe_gym.adapters.discovery.draws.continuous import Continuous
 from pe_gym.adapters.discovery.snapshots.containers import NUMBERS
-from pe_gym.adapters.discovery.snapshots.slots import Variable
 from pe_gym.adapters.discovery.snapshots.usage import Comparison, Usage
+from pe_gym.adapters.discovery.snapshots.variables import Variable
 from pe_gym.adapters.discovery.source import only_reports, only_truncates
 
 _CONTAINERS = (list, dict, set, deque, tuple, np.ndarray)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
-from pe_gym.adapters.discovery.snapshots.slots import Variable
+from pe_gym.adapters.discovery.snapshots.variables import Variable
 
 _MOST_QUESTIONS = 5
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from pe_gym.adapters.discovery.patching import MISSING, assign, names_of
-from pe_gym.adapters.discovery.patching import patched as patched
 from pe_gym.adapters.discovery.snapshots import containers
 from pe_gym.adapters.discovery.snapshots.containers import (
     ATOMS,
