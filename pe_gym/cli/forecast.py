@@ -9,8 +9,6 @@ from pe_gym.cli.inputs import open_model, open_policy
 from pe_gym.cli.reports import print_json, write_image
 from pe_gym.exact.forecast import forecasting
 
-FIELDS = forecasting.Forecast.FIELDS
-
 
 def forecast(
     source: options.Source,

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pe_gym.results import Result, fields_of, strict_json
-
-__all__ = ["fields_of", "print_json", "print_result", "write_image"]
+from pe_gym.results import Result, strict_json
 
 
 def print_result(result: Result, as_json: bool) -> None:

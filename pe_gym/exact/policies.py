@@ -9,21 +9,15 @@ from pe_gym.exact.process import Process
 from pe_gym.limits import checked_horizon
 from pe_gym.model import Model
 from pe_gym.policy import Policy, read_policy
-from pe_gym.results import Result
-
-
-def resolve_policy(model: Model, policy: Any, gamma: float | None) -> Any:
-    """Turns ``"optimal"``, or the result of ``solve``, into its policy. Others pass through."""
-    if isinstance(policy, str) and policy == "optimal":
-        if gamma is None:
-            raise PolicyError('the policy "optimal" depends on the discount; give gamma as well')
-        policy = solve(model, gamma=gamma)
-    return getattr(policy, "policy", policy) if isinstance(policy, Result) else policy
 
 
 def policy_for(model: Model, policy: Any, gamma: float | None) -> Policy:
     """Any form of policy that a verb takes."""
-    return read_policy(resolve_policy(model, policy, gamma), model.interface)
+    if isinstance(policy, str) and policy == "optimal":
+        if gamma is None:
+            raise PolicyError('the policy "optimal" depends on the discount; give gamma as well')
+        return solve(model, gamma=gamma).process.policy
+    return read_policy(policy, model.interface)
 
 
 def episode_process(model: Model, policy: Any, gamma: float | None, horizon: int | None) -> Process:
@@ -38,7 +32,3 @@ def episode_process(model: Model, policy: Any, gamma: float | None, horizon: int
             f"give a horizon of at most {played.steps:,}"
         )
     return Process(model, played, steps)
-
-
-def timed_actions(model: Model, policy: Any) -> Any:
-    return read_policy(policy, model.interface).choices

@@ -144,19 +144,23 @@ class Process:
 
     @cached_property
     def moves(self) -> Outcomes:
-        """The outcomes of the actions ``taken``, with a row for each state and action.
+        """The outcomes of the actions ``taken``, with one row for each state.
 
-        A policy that ignores the step is folded in, which leaves one row for each state.
+        Their chances include the policy's, unless it depends on the step: ``at`` adds those.
         """
         outcomes = self.model.outcomes
-        offsets = np.searchsorted(self.entries, outcomes.offsets).astype(np.int32)
-        columns = (column[self.entries] for column in outcomes[2:])
-        kept = Outcomes(outcomes.n_actions, offsets, *columns)
-        return kept if self.policy.timed else self._folded(kept, 0)
+        offsets = np.searchsorted(self.entries, outcomes.offsets[:: outcomes.n_actions])
+        chances, *rest = (column[self.entries] for column in outcomes[2:])
+        if not self.policy.timed:
+            chances *= self.policy.probabilities.ravel()[self.pairs]
+        return Outcomes(1, offsets.astype(np.int32), chances, *rest)
 
     def at(self, step: int) -> Outcomes:
-        """``moves`` with one row for each state, and the chances and rewards of this step."""
-        moves = self._folded(self.moves, step) if self.policy.timed else self.moves
+        """``moves``, with the chances and rewards of this step."""
+        moves = self.moves
+        if self.policy.timed:
+            weights = self.policy.chances(self.origins, self._actions, step)
+            moves = moves._replace(probabilities=moves.probabilities * weights)
         if self.model.clock is None:
             return moves
         return moves._replace(rewards=self.model.rewards_at(step)[self.entries])
@@ -280,51 +284,14 @@ class Process:
     def _tally(self) -> Tally:
         return Tally(self.start.copy(), np.zeros(self.model.n_states), np.zeros(len(self.entries)))
 
-    def _folded(self, by_action: Outcomes, step: int) -> Outcomes:
-        if self.policy.choices is None or not self.policy.timed:
-            weights = self.policy.at(step).ravel()[self.pairs]
-        else:
-            weights = self.policy.choices[step][self.origins] == self._actions
-        return by_action._replace(
-            n_actions=1,
-            offsets=by_action.offsets[:: by_action.n_actions].copy(),
-            probabilities=by_action.probabilities * weights,
-        )
-
     @cached_property
     def _actions(self) -> Ints:
         return self.pairs % self.model.n_actions
 
-    # Until sampling has moved to ``policy`` and ``at``.
-
-    @property
-    def probabilities(self) -> Floats | None:
-        return None if self.policy.timed else self.policy.probabilities
-
-    @property
-    def schedule(self) -> Ints | None:
-        if self.policy.timed and self.policy.choices is None:
-            raise PolicyError("a timed policy that acts at random cannot be played yet")
-        return self.policy.choices if self.policy.timed else None
-
-    @property
-    def chosen(self) -> Mask:
-        return self.policy.chosen
-
-    def rows(self, step: int) -> Ints:
-        first = np.arange(self.model.n_states, dtype=np.int32) * self.moves.n_actions
-        return first if self.schedule is None else first + self.schedule[step]
-
-
-def process_of(model: Model, policy: Any, gamma: float | None, horizon: int | None) -> Process:
-    from pe_gym.exact.policies import episode_process
-
-    return episode_process(model, policy, gamma, horizon)
-
 
 def leading_to(moves: Outcomes, targets: Mask) -> Mask:
     """States from which some run of moves reaches one of ``targets``."""
-    origins = owners(moves.offsets) // moves.n_actions
+    origins = owners(moves.offsets)
     columns = (moves.probabilities, origins, moves.rewards, moves.done)
     backwards = grouped(moves.n_states, 1, moves.successors, *columns)
     return reachable(backwards, targets, np.ones((moves.n_states, 1), bool))

@@ -8,10 +8,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats
 from pe_gym.model import Interface, Model
-from pe_gym.results import Table, as_text, number, rounded_up, value_range
 from pe_gym.solvers.long_run.loops import Loop
-
-__all__ = ["aligned", "loop_rows", "number", "rounded_up", "value_range"]
 
 _LOOPS_SHOWN = 3
 _STATES_SHOWN = 6
@@ -44,7 +41,3 @@ def observation_records(
         cells = [interface.actions.keys[action], names[action]] if certain[position] else [None] * 2
         observation, value = interface.observations.keys[position], float(values[position])
         yield [observation, value, *cells[: len(choice)], *numbers[position].tolist()]
-
-
-def aligned(rows: list[tuple[str, str]]) -> str:
-    return as_text(Table(rows))
