@@ -1,10 +1,15 @@
 """Envs written for ``gym``, with either step API, behind Gymnasium's interface."""
 
 import inspect
+import random
+from contextlib import ExitStack
+from random import getstate, setstate
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
+from numpy.random import get_state, set_state
 
 from pe_gym.adapters.wrappers import Env, author_of, layers_of
 
@@ -23,6 +28,8 @@ class OldEnv(gym.Env[Any, Any]):
     def __init__(self, original: Any) -> None:
         self.original = original
         self._takes_seed = _takes_seed(original)
+        inner = getattr(original, "unwrapped", original)
+        self._has_seed_method = author_of(inner, "seed") not in (None, "gym.core.Env")
         for name in _SPACES:
             setattr(self, name, converted_space(getattr(original, name, None)))
 
@@ -33,11 +40,14 @@ class OldEnv(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         arguments = {} if options is None else {"options": options}
-        if seed is not None and self._takes_seed:
-            arguments["seed"] = seed
-        elif seed is not None and hasattr(self.original, "seed"):
-            self.original.seed(seed)
-        output = self.original.reset(**arguments)
+        with ExitStack() as undo:
+            if seed is not None and self._takes_seed:
+                arguments["seed"] = seed
+            elif seed is not None and self._has_seed_method:
+                self.original.seed(seed)
+            elif seed is not None:
+                _seed_global_generators(seed, undo)
+            output = self.original.reset(**arguments)
         return output if self._has_info(output) else (output, {})
 
     def step(self, action: Any) -> Any:
@@ -106,6 +116,14 @@ def converted_space(space: Any) -> Any:
         case "Dict":
             return spaces.Dict([(name, converted_space(x)) for name, x in space.spaces.items()])
     return space
+
+
+def _seed_global_generators(seed: int, undo: ExitStack) -> None:
+    """All that an env with no way to be seeded can draw from. They are the user's, so go back."""
+    undo.callback(setstate, getstate())
+    undo.callback(set_state, get_state(legacy=False))
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
 
 
 def _with_own_spaces(env: Env) -> Env:

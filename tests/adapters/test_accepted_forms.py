@@ -136,6 +136,7 @@ def test_loose_forms_of_a_discrete_observation(show):
     """The last one, 3, is outside the space."""
     env = Showing(Walk(), show, spaces.Discrete(3))
     assert pe.evaluate(env, [1, 1, 1], gamma=1).values.tolist() == [-3, -2, -1]
+    assert pe.compare(env, "uniform", gamma=1, episodes=100, seed=0).agrees
 
 
 def test_a_last_observation_outside_the_space_may_be_truncated():

@@ -49,6 +49,26 @@ def test_an_old_env_is_seeded_through_its_seed_method():
     assert tosses(0) == tosses(0) != tosses(1)
 
 
+def test_a_reset_seed_fixes_the_layout_of_an_old_env_that_cannot_be_seeded():
+    class Arm:
+        observation_space = action_space = gym.spaces.Discrete(1)
+
+        def reset(self):
+            self.mean = np.random.randn()
+            return 0
+
+        def step(self, action):
+            return 0, self.mean + np.random.randn(), True, {}
+
+    before, mean = np.random.get_state()[1:3], np.random.RandomState(3).randn()
+    with pytest.raises(pe.ModelError, match="reset_seed"):
+        pe.from_env(Arm())
+    model = pe.from_env(Arm(), reset_seed=3)
+    assert (best(model), model.reward_variances.tolist()) == (pytest.approx(mean), [1])
+    np.testing.assert_equal(np.random.get_state()[1:3], before)
+    assert pe.compare(Arm(), "uniform", gamma=1, episodes=300, seed=0, reset_seed=3).agrees
+
+
 def test_an_old_time_limit_truncates_and_does_not_terminate():
     class Limited(OldCoin):
         def reset(self):
@@ -62,6 +82,13 @@ def test_an_old_time_limit_truncates_and_does_not_terminate():
             return seen, reward, done or late, {"TimeLimit.truncated": not done} if late else {}
 
     assert (pe.from_env(Limited()).time_limit, best(Limited())) == (5, pytest.approx(4))
+
+
+@pytest.mark.parametrize("parts", [False, True])
+def test_an_old_env_is_played(parts):
+    env = OldCoin()
+    env.action_space = gym.spaces.MultiBinary(2) if parts else env.action_space
+    assert pe.compare(env, "uniform", gamma=1, episodes=300, seed=0).agrees
 
 
 def test_an_old_observation_that_is_a_pair_is_not_taken_for_observation_and_info():
@@ -113,6 +140,7 @@ def test_a_vec_env_is_read_and_stepped():
     with pytest.raises(pe.ModelError, match="VecNormalize acts on a whole batch"):
         pe.from_env(vec.VecNormalize(envs, norm_obs=False))
 
+    assert pe.compare(envs, "uniform", gamma=1, episodes=100, seed=0).agrees
     stepped = as_gymnasium(envs)
     stepped.reset(seed=0)
     for actions in ([1, 2], [1, 2]):
