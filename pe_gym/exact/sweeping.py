@@ -1,7 +1,8 @@
 """Textbook sweeps, one at a time or to the end, each with its error bound."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pe_gym.adapters import as_model
@@ -13,11 +14,13 @@ from pe_gym.exact.problem import (
     checked_method,
     initial_values,
     mdp_of,
+    q_by_step,
     sweep_order,
 )
 from pe_gym.exact.process import Process
 from pe_gym.exact.result import Evaluation
 from pe_gym.limits import checked_gamma, checked_positive
+from pe_gym.model import Model
 from pe_gym.progress import Progress
 from pe_gym.solvers.long_run.loops import settle_loops
 from pe_gym.solvers.textbook.sweep_bounds import BoundedSweeps, SweepProblem
@@ -34,6 +37,13 @@ class Sweep:
     values: Floats
     delta: float
     error_bound: float
+    model: Model = field(repr=False, default=None)  # type: ignore[assignment]
+    gamma: float = field(repr=False, default=1.0)
+
+    @cached_property
+    def q(self) -> Floats:
+        """``(S, A)``: one backup of ``values``. ``-inf`` for an action that is not offered."""
+        return q_by_step(self.model, self.gamma)(0, self.values)
 
 
 def sweeps(
@@ -125,5 +135,6 @@ class SweepRun:
             yield self._latest()
 
     def _latest(self) -> Sweep:
-        run = self._sweeps
-        return Sweep(run.count, self._settled.completed(run.values), run.delta, run.error_bound)
+        run, model = self._sweeps, self._process.model
+        values = self._settled.completed(run.values)
+        return Sweep(run.count, values, run.delta, run.error_bound, model, self._gamma)

@@ -124,3 +124,10 @@ def test_rewards_that_depend_on_the_step_are_counted_but_not_swept():
         pe.sweeps(model, [0], gamma=0.9)
     with pytest.raises(ValueError, match="depends on the step"):
         pe.evaluate(model, [0], gamma=0.9, theta=0.1)
+
+
+def test_a_sweep_has_q_and_a_bound_that_knows_how_soon_episodes_end():
+    exact = pe.evaluate("FrozenLake-v1", "uniform", gamma=0.99)
+    _, second, *_, last = pe.sweeps("FrozenLake-v1", "uniform", gamma=0.99)
+    assert second.error_bound < 8 * second.delta
+    np.testing.assert_allclose(last.q, exact.q, atol=1e-8)

@@ -89,10 +89,13 @@ def approximate_values(
     return iterate.values
 
 
-def longest_time(chain: Chain) -> float:
-    """An upper bound on the expected discounted number of steps from any state."""
+def longest_time(chain: Chain, short_enough: float = _SHORT_TIME) -> float:
+    """An upper bound on the expected discounted number of steps from any state.
+
+    It is solved for only if 1/(1-γ), or the like, is not ``short_enough``.
+    """
     time = _time_by_exit_probability(chain)
-    if time > _SHORT_TIME:
+    if time > short_enough:
         steps = solve_chain(chain.paying(np.ones(chain.n_states)), Tolerance(0.01))
         time = min(time, largest(steps.values + steps.bounds) * (1 + chain.rounding))
     return time

@@ -51,7 +51,8 @@ class BoundedSweeps:
         self._stalled, self._failure = False, ""
 
         chain = problem.chain
-        self._time, self._graph = longest_time(chain), Condensation(chain.offsets, chain.targets)
+        self._time = longest_time(chain, short_enough=5)
+        self._graph = Condensation(chain.offsets, chain.targets)
         self._largest_reward, self._size = float(chain.magnitudes.max()), largest(values)
         # A value that is truly 0 has no scale of its own, and is approached from where it began.
         self._worthless = self._graph.reachable_maximum(chain.magnitudes) == 0
