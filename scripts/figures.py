@@ -9,7 +9,8 @@ from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from PIL import Image
 
 import pe_gym as pe
-from pe_gym.rendering.plots.figures import picture_of, private_figure
+from pe_gym.rendering.picture import Picture
+from pe_gym.rendering.plots.figures import private_figure
 from pe_gym.rendering.raster.canvas import blank, pixels_of
 from pe_gym.rendering.traces import Problem
 from pe_gym.rendering.viewer.lesson import Lesson
@@ -27,7 +28,7 @@ def newest(name):
 def plot(draw, *arguments, **options):
     figure = private_figure()
     draw(*arguments, ax=figure.add_subplot(), **options)
-    return picture_of(figure)
+    return Picture(figure)
 
 
 def viewer():

@@ -104,6 +104,7 @@ def _lots(side: int) -> Layout:
         np.array("."),
         row_labels=labels[::-1],
         column_labels=labels,
-        row_title="first lot",
-        column_title="second lot",
+        row_title="cars at the first lot",
+        column_title="cars at the second lot",
+        action_title="cars moved out of or into the first lot",
     )

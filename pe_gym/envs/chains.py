@@ -30,7 +30,11 @@ class TwoState(TableEnv):
             for s in (0, 1)
         ]
         super().__init__(
-            table, start=0, layout=["S."], action_names=("stay", "switch"), render_mode=render_mode
+            table,
+            start=0,
+            layout=Layout.grid(["S."], drawn_as="graph"),
+            action_names=("stay", "switch"),
+            render_mode=render_mode,
         )
 
 
@@ -67,7 +71,7 @@ class RiverSwim(TableEnv):
         super().__init__(
             model,
             start={1: 0.5, 2: 0.5},
-            layout=Layout.grid((1, length), (LEFT, RIGHT)),
+            layout=Layout.grid((1, length), (LEFT, RIGHT), drawn_as="graph"),
             action_names=("left", "right"),
             render_mode=render_mode,
         )
@@ -106,7 +110,7 @@ class Forest(TableEnv):
         super().__init__(
             model,
             start=0,
-            layout=(1, ages),
+            layout=Layout.grid((1, ages), drawn_as="graph", column_title="age"),
             action_names=("wait", "cut"),
             render_mode=render_mode,
         )

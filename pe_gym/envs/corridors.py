@@ -106,7 +106,7 @@ class ShortCorridor(TableEnv):
             model = model.replace(observations=[0] * 4, observation_space=spaces.Discrete(1))
         super().__init__(
             model,
-            layout=Layout.grid(["S" if aliased else "S..G"], (LEFT, RIGHT)),
+            layout=Layout.grid(["S" if aliased else "S..G"], (LEFT, RIGHT), drawn_as="graph"),
             action_names=("left", "right"),
             render_mode=render_mode,
         )

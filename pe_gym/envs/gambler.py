@@ -47,7 +47,7 @@ class Gambler(TableEnv):
 
 
 def _in_tens(goal: int, start: int) -> Layout:
-    """Capital 37 is at row 30, column +7."""
+    """For text and frames: capital 37 is at row 30, column +7."""
     columns = min(_COLUMNS, goal + 1)
     cells = np.arange((goal // columns + 1) * columns).reshape(-1, columns)
     return Layout(
@@ -56,4 +56,6 @@ def _in_tens(goal: int, start: int) -> Layout:
         row_labels=tuple(map(str, cells[:, 0])),
         column_labels=tuple(f"+{column}" for column in range(columns)),
         row_title="capital",
+        action_title="stake",
+        drawn_as="chart",
     )

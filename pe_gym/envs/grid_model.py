@@ -68,6 +68,7 @@ def grid_model(tiles: NDArray[np.str_], actions: Sequence[Action], rules: Rules)
         np.where(tiles == WALL, -1, cells.reshape(tiles.shape)),
         _drawn_tiles(tiles, rules),
         tuple(action.move for action in actions),
+        wind=tuple(rules.wind) if any(rules.wind) else (),
     )
     return model.replace(layout=layout, action_names=tuple(action.name for action in actions))
 

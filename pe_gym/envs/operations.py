@@ -6,7 +6,7 @@ from pe_gym.envs.parameters import chance, count, number
 from pe_gym.envs.poisson import capped_poisson
 from pe_gym.envs.table_env import TableEnv
 from pe_gym.limits import check_size
-from pe_gym.model import Model
+from pe_gym.model import Layout, Model
 
 
 class Inventory(TableEnv):
@@ -48,7 +48,8 @@ class Inventory(TableEnv):
             rewards=number("price", price) * sold - costs,
             done=False,
         )
-        super().__init__(model, start=0, layout=(1, levels), render_mode=render_mode)
+        layout = _axis(levels, "stock", "order")
+        super().__init__(model, start=0, layout=layout, render_mode=render_mode)
 
 
 class Queue(TableEnv):
@@ -93,7 +94,11 @@ class Queue(TableEnv):
         super().__init__(
             model,
             start=0,
-            layout=(1, levels),
+            layout=_axis(levels, "jobs", "service"),
             action_names=("slow", "fast"),
             render_mode=render_mode,
         )
+
+
+def _axis(levels: int, state: str, action: str) -> Layout:
+    return Layout.grid((1, levels), drawn_as="chart", column_title=state, action_title=action)

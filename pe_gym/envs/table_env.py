@@ -109,14 +109,16 @@ class TableEnv(gym.Env[Any, Any]):
             return None
         if self.render_mode == "ansi":
             return self._as_text()
-        from pe_gym.rendering.raster import frames  # pygame loads with the first frame
+        from pe_gym.rendering.frames import frame  # the drawing libraries load with the first frame
 
-        frame = frames.frame(self.model, self._state())
+        pixels = frame(self.model, self._state())
         if self.render_mode == "rgb_array":
-            return frame
+            return pixels
         if self._window is None:
-            self._window = frames.Window()
-        self._window.show(frame, self.metadata["render_fps"])
+            from pe_gym.rendering.display import Window
+
+            self._window = Window()
+        self._window.show(pixels, self.metadata["render_fps"])
         return None
 
     def close(self) -> None:

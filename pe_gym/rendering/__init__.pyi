@@ -1,8 +1,8 @@
 from .plots.convergence import plot_convergence as plot_convergence
 from .plots.curves import plot_learning_curves as plot_learning_curves
-from .plots.curves import plot_returns as plot_returns
 from .plots.learning import plot_learning as plot_learning
+from .plots.returns import plot_returns as plot_returns
 from .raster.animation import animate as animate
-from .raster.overlay import render as render
 from .results import save_image as save_image
+from .verb import render as render
 from .viewer.window import view as view

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Self
 
 import numpy as np
 
 from pe_gym.arrays import Floats
+from pe_gym.results import number
 
 
 @dataclass(frozen=True)
@@ -15,43 +17,50 @@ class Digits:
     """Writes numbers to ``decimals`` places, or to two figures if that would hide them."""
 
     decimals: int
-    noise: float = 0.0
-    """Magnitudes up to this cannot be told from zero."""
     keeps_small: bool = True
 
     @classmethod
-    def suiting(cls, values: Floats, noise: float = 0.0) -> Self:
-        finite = values[np.isfinite(values)]
-        if (np.abs(finite - np.round(finite)) <= noise + 1e-12 * np.abs(finite)).all():
-            return cls(0, noise)
+    def suiting(cls, values: Floats, bounds: Floats | float = 0.0) -> Self:
+        """``bounds`` are the values' possible errors."""
+        known = np.isfinite(values)
+        finite, errors = values[known], np.broadcast_to(bounds, values.shape)[known]
+        if (np.abs(finite - np.round(finite)) <= errors + 1e-12 * np.abs(finite)).all():
+            return cls(0)
         largest, spread = float(np.abs(finite).max()), float(finite.max() - finite.min())
         decimals = 2 - _exponent(largest * (1 - 1e-9) if largest <= 1 + 1e-9 else largest)
-        if np.median(np.abs(finite[np.abs(finite) > noise])) < largest / 8:
+        if np.median(np.abs(finite[np.abs(finite) > errors])) < largest / 8:
             decimals += 1  # a few large values must not cost the usual ones their digits
-        if spread > max(2 * noise, 1e-9 * largest):
+        if spread > max(2 * errors.max(), 1e-9 * largest):
             decimals = min(max(decimals, 1 - _exponent(spread)), decimals + 3)
         # The few values that lie where the sign changes are small by accident.
         crossing = (
             finite.min() < 0 < finite.max()
             and np.mean(np.abs(finite) < 10.0 ** (1 - decimals)) < 0.05
         )
-        return cls(max(decimals, 0), noise, keeps_small=not crossing)
+        return cls(max(decimals, 0), keeps_small=not crossing)
 
-    def covering(self, values: Floats) -> Self:
+    def covering(self, values: Floats, bounds: Floats | float = 0.0) -> Self:
         """Whole numbers may suit where sweeps end, but not the values on the way."""
         if self.decimals:
             return self
-        return replace(self, decimals=min(self.suiting(values, self.noise).decimals, 2))
+        return replace(self, decimals=min(self.suiting(values, bounds).decimals, 2))
 
-    def __call__(self, value: float) -> str:
-        return self._plain(float(value)).replace("inf", "∞").replace("-", "−")
+    def __call__(self, value: float, bound: float = 0.0) -> str:
+        return self.plain(value, bound).replace("inf", "∞").replace("-", "−").replace("~", "≈")
 
-    def _plain(self, value: float) -> str:
-        size = abs(value)
+    def plain(self, value: float, bound: float = 0.0) -> str:
+        """In ASCII. No digit's place is smaller than ``bound``, the value's possible error."""
+        value, bound = float(value), float(bound)
         if not math.isfinite(value):
             return "NaN" if math.isnan(value) else f"{value:+}"
-        if size <= self.noise:
-            return "0"
+        if abs(value) <= bound:
+            return "~0" if value and bound > 0.5 * 10.0**-self.decimals else "0"
+        text = self._unproven(value)
+        last_place = 10.0 ** int(Decimal(text).as_tuple().exponent)
+        return text if last_place >= bound else number(value, bound)
+
+    def _unproven(self, value: float) -> str:
+        size = abs(value)
         if size >= 1e7:
             return _scientific(value, 2)
         visible = size >= 0.999 * 10.0 ** ((self.decimals > 2) - self.decimals)
@@ -72,6 +81,16 @@ def brief(value: float, figures: int = 4) -> str:
         whole = len(str(int(abs(value))))
         text = np.format_float_positional(value + 0, max(figures, whole), False, False, "-")
     return text.replace("-", "−")
+
+
+def proven(value: float, bound: float) -> str:
+    """As ``brief``, with no digit that ``bound``, the possible error, leaves in doubt."""
+    text = number(value, bound)
+    return "≈ 0" if text == "~0" else brief(float(text))
+
+
+def signed(reward: float) -> str:
+    return f"+{brief(reward)}" if reward > 0 else brief(reward)
 
 
 def either(names: Collection[str]) -> str:

@@ -2,20 +2,11 @@
 
 from pe_gym.results import Result, picture_html
 
-MAX_STATES_DRAWN = 100_000
-
 
 @picture_html.register
 def _image_of(result: Result) -> str:
-    from pe_gym.rendering.board import MAX_PANELS
     from pe_gym.rendering.picture import image_tag
-    from pe_gym.rendering.results import DRAWABLE, picture_for
+    from pe_gym.rendering.results import is_quick_to_draw, picture_for
 
-    model = getattr(result, "model", None)
-    too_large = model is not None and (
-        model.n_states > MAX_STATES_DRAWN
-        or (model.layout is not None and len(model.layout.cells) > MAX_PANELS)
-    )
-    if too_large or not isinstance(result, DRAWABLE):
-        return ""
-    return image_tag(picture_for(result).encoded("PNG"), "png")
+    picture = picture_for(result) if is_quick_to_draw(result) else None
+    return "" if picture is None else image_tag(picture.encoded("PNG"), "png")

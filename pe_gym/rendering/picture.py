@@ -3,29 +3,60 @@
 import base64
 import io
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from matplotlib import rc_context
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
 from pe_gym.atomic import atomic_path
+from pe_gym.model import Interface
+from pe_gym.rendering.drawing import Box, Drawing, Places, Point
+from pe_gym.rendering.drawing.artist import figure_of
+from pe_gym.rendering.drawing.inks import Pixels
 
 FilePath = str | os.PathLike[str]
-Box = tuple[int, int, int, int]
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".gif": "GIF", ".webp": "WEBP"}
-_FORMATS |= {".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF", ".pdf": "PDF"}
+_FORMATS |= {".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF", ".pdf": "PDF", ".svg": "SVG"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Picture:
-    pixels: NDArray[np.uint8]
-    """``(height, width, 3)``."""
-    box: Callable[[Any], Box | None] = lambda _: None
-    """An observation's cell as ``(left, top, width, height)``, or None if it has none."""
+    figure: Figure
+    boxes: Places = field(default_factory=Places)
+    """Where each observation is, by its position."""
+    interface: Interface | None = None
+    on_axes: bool = False
+    """Whether it was also drawn on the user's axes, which a notebook shows in its place."""
+
+    @classmethod
+    def of(cls, drawing: Drawing, interface: Interface | None = None) -> Self:
+        return cls(figure_of(drawing), drawing.places, interface)
+
+    @cached_property
+    def image(self) -> Image.Image:
+        canvas: Any = FigureCanvasAgg(self.figure)
+        canvas.draw()
+        return Image.fromarray(np.array(canvas.buffer_rgba()))
+
+    @cached_property
+    def pixels(self) -> Pixels:
+        """``(height, width, 3)``."""
+        return np.array(self.image.convert("RGB"))
+
+    def box(self, observation: Any) -> Box | None:
+        """An observation's cell as ``(left, top, width, height)``, or None if it has none."""
+        return self.interface and self.boxes.get(self.interface.position_of(observation))
+
+    def position_at(self, point: Point) -> int | None:
+        """The position of the observation under a pixel, if there is one."""
+        return self.boxes.position_at(point)
 
     def save(self, path: FilePath) -> None:
         write_bytes(path, self.encoded(image_format(path)))
@@ -34,14 +65,18 @@ class Picture:
         return np.array(self.pixels, dtype, copy=copy)
 
     def __repr__(self) -> str:
-        return f"<Picture, {self.pixels.shape[1]} by {self.pixels.shape[0]} pixels>"
+        return "<Picture, {} by {} pixels>".format(*map(int, self.figure.bbox.size))
 
-    def _repr_png_(self) -> bytes:
-        return self.encoded("PNG")
+    def _repr_png_(self) -> bytes | None:
+        return None if self.on_axes else self.encoded("PNG")
 
     def encoded(self, form: str) -> bytes:
         buffer = io.BytesIO()
-        Image.fromarray(self.pixels).save(buffer, form, quality=95)
+        if form.upper() in ("SVG", "PDF"):
+            with rc_context({"savefig.bbox": None}):  # "tight" cannot measure a drawing
+                self.figure.savefig(buffer, format=form.lower(), dpi="figure")
+        else:
+            Image.fromarray(self.pixels).save(buffer, form, quality=95)
         return buffer.getvalue()
 
 
@@ -60,6 +95,10 @@ def write_bytes(path: FilePath, data: bytes) -> None:
         temporary.write_bytes(data)
 
 
+def data_url(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
 def image_tag(data: bytes, kind: str) -> str:
-    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return f'<img src="{source}" alt="values" style="max-width:100%;max-height:40em"/>'
+    style = "max-width:100%;max-height:40em"
+    return f'<img src="{data_url(data, kind)}" alt="values" style="{style}"/>'

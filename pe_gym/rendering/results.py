@@ -1,56 +1,86 @@
 """The one picture that suits each kind of result, for ``--image`` and notebooks."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import singledispatch
 from typing import Any
 
-import numpy as np
-
 from pe_gym.exact.forecast.forecasting import Forecast
+from pe_gym.exact.forecast.returns.distribution import ReturnDistribution
 from pe_gym.exact.result import Evaluation
 from pe_gym.learning import Learning, Study, Tracker
-from pe_gym.model import Model
 from pe_gym.rendering.picture import FilePath, Picture
-from pe_gym.rendering.plots.curves import plot_learning_curves, plot_returns
-from pe_gym.rendering.plots.figures import picture_of, private_figure
+from pe_gym.rendering.plots.curves import plot_learning_curves
+from pe_gym.rendering.plots.figures import private_figure
 from pe_gym.rendering.plots.learning import plot_learning
-from pe_gym.rendering.raster.overlay import render
+from pe_gym.rendering.plots.returns import plot_returns
+from pe_gym.rendering.readings import readings_of
+from pe_gym.rendering.scenes import Style, draw
+from pe_gym.rendering.scenes.maps.board import MAX_PANELS
+from pe_gym.rendering.verb import render
 from pe_gym.sampling import Comparison, Episodes, Estimate, LearningCurves
 
-_PLOTTED = (Episodes, Comparison, LearningCurves, Learning, Study, Tracker)
-DRAWABLE = (Evaluation, Forecast, Estimate, *_PLOTTED)
+_MAX_STATES_UNASKED = 100_000
 
 
 def save_image(source: Any, result: Any, path: FilePath) -> None:
     """Writes the result's picture. ``source`` lends its map to values that have no model."""
-    picture_for(result, source).save(path)
+    (picture_for(result) or render(source, result)).save(path)
 
 
-def picture_for(result: Any, source: Any = None) -> Picture:
-    if isinstance(result, Estimate):
-        return render(result.model or _model_of_seen(result), result)
-    if not isinstance(result, _PLOTTED):
-        return render(getattr(result, "model", source), result)
-    figure = private_figure()
-    if isinstance(result, LearningCurves):
-        plot_learning_curves(result, ax=figure.add_subplot())
-    elif isinstance(result, Learning | Study | Tracker):
-        plot_learning(result, ax=figure.add_subplot())
-    else:
-        # Episodes with no discount of their own are summarised undiscounted, so the plot is too.
-        undiscounted = isinstance(result, Episodes) and result.gamma is None
-        plot_returns(result, gamma=1.0 if undiscounted else None, ax=figure.add_subplot())
-    return picture_of(figure)
-
-
-def _model_of_seen(estimate: Estimate) -> Model:
-    """Where the env has no model, this one only lists the observations for a chart's axis."""
-    states = np.arange(len(estimate.observations))
-    listing = Model.from_outcomes(
-        (len(states), 1),
-        states=states,
-        actions=0,
-        probabilities=1,
-        successors=states,
-        rewards=0,
-        done=False,
+def is_quick_to_draw(result: Any) -> bool:
+    """Whether a notebook should draw it unasked. Showing episodes never discovers their model."""
+    episodes = getattr(result, "episodes", result)
+    sampled = isinstance(episodes, Episodes)
+    model = episodes.origin.known if sampled else getattr(result, "model", None)
+    return model is None or (
+        model.n_states <= _MAX_STATES_UNASKED
+        and (model.layout is None or len(model.layout.cells) <= MAX_PANELS)
     )
-    return listing.replace(observations=estimate.observations, name=estimate.episodes.name)
+
+
+@singledispatch
+def picture_for(result: Any) -> Picture | None:
+    """None unless the result's type has registered a picture."""
+    return None
+
+
+@picture_for.register
+def _of_values(result: Evaluation | Forecast) -> Picture:
+    return render(result)
+
+
+@picture_for.register
+def _of_estimate(result: Estimate) -> Picture:
+    if result.episodes.origin.known is not None and result.model is not None:
+        return render(result)
+    seen = replace(result.episodes.interface, shown=result.observations)
+    return draw(seen, readings_of(seen, result), Style(title=result.episodes.name or ""))
+
+
+@picture_for.register
+def _of_episodes(result: Episodes) -> Picture:
+    # Episodes with no discount of their own are summarised undiscounted, so the plot is too.
+    gamma = 1.0 if result.gamma is None else None
+    return _plotted(plot_returns, result, gamma=gamma, exact=result.origin.known is not None)
+
+
+@picture_for.register
+def _of_returns(result: Comparison | ReturnDistribution) -> Picture:
+    return _plotted(plot_returns, result)
+
+
+@picture_for.register
+def _of_curves(result: LearningCurves) -> Picture:
+    return _plotted(plot_learning_curves, result)
+
+
+@picture_for.register
+def _of_learning(result: Learning | Study | Tracker) -> Picture:
+    return _plotted(plot_learning, result)
+
+
+def _plotted(plot: Callable[..., Any], result: Any, **options: Any) -> Picture:
+    figure = private_figure()
+    plot(result, ax=figure.add_subplot(), **options)
+    return Picture(figure)

@@ -3,31 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from textwrap import indent
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Mask
+from pe_gym.arrays import Floats
+from pe_gym.exact.result import Evaluation
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
 from pe_gym.rendering.digits import Digits, either
+from pe_gym.rendering.readings import Readings, exact_readings
 from pe_gym.results import Table, as_text, number
-
-if TYPE_CHECKING:
-    from pe_gym.exact.result import Evaluation
 
 ARROWS = {LEFT: "←", DOWN: "↓", RIGHT: "→", UP: "↑"}
 MOST_ROWS, MOST_COLUMNS, MOST_PANELS, MOST_LISTED = 32, 24, 2, 32
 
 
-def result_text(result: "Evaluation", *, with_policy: bool) -> str:
+def result_text(result: Evaluation, *, with_policy: bool) -> str:
     """The values, and the policy if asked. A model too large to read is shown in part."""
-    model = result.model
+    model, readings = result.model, exact_readings(result)
+    chances = result.observation_probabilities if with_policy else None
     if not fits_as_map(model):
-        return _listing(result, with_policy)
-    parts = ["values", values_map(model, result.observation_values, result.error_bound)]
-    if with_policy:
-        chances = result.observation_probabilities
+        return _listing(model, readings, chances)
+    title = "values" if readings.quantity == "value" else "bias (the totals are infinite)"
+    parts = [title, values_map(model, readings.values, readings.bounds)]
+    if chances is not None:
         title = "policy at the first step" if result.process.policy.timed else "policy"
         parts += ["", title, _as_map(model, lambda i: _choice(model, chances[i], arrows=True))]
     return "\n".join(parts)
@@ -38,18 +37,18 @@ def fits_as_map(model: Model) -> bool:
     return model.layout is not None and bool(np.less_equal(model.layout.cells.shape, most).all())
 
 
-def values_map(model: Model, values: Floats, error_bound: float = 0.0) -> str:
-    """``values`` has one for each of ``model.distinct_observations``."""
-    digits = Digits.suiting(values, min(error_bound, 1e-9))
-    if (values < 0).any() and (values > 0).any():  # small only by lying where the sign changes
-        digits = replace(digits, keeps_small=False)
-    return _as_map(model, lambda position: _number(values[position], digits))
+def values_map(model: Model, values: Floats, bounds: Floats | float = 0.0) -> str:
+    """``values``, and their possible errors, have one for each of the model's observations."""
+    digits, errors = Digits.suiting(values, bounds), np.broadcast_to(bounds, values.shape)
+    if (values < -errors).any() and (values > errors).any():
+        digits = replace(digits, keeps_small=False)  # small only by lying where the sign changes
+    return _as_map(model, lambda position: digits.plain(values[position], errors[position]))
 
 
 def _as_map(model: Model, text_of: Callable[[int], str]) -> str:
     layout = model.layout
     assert layout is not None
-    acting = _acting(model)
+    acting = model.interface.anywhere(~model.terminal)
     panels = []
     for panel, (cells, tiles) in enumerate(zip(layout.cells.tolist(), layout.tiles, strict=True)):
         rows = [
@@ -77,28 +76,22 @@ def _labelled(rows: list[list[str]], layout: Layout) -> str:
     return f"  ({key})\n" * bool(key) + _aligned(rows)
 
 
-def _listing(result: "Evaluation", with_policy: bool) -> str:
-    model = result.model
-    positions = np.flatnonzero(_acting(model))
+def _listing(model: Model, readings: Readings, chances: Floats | None) -> str:
+    positions = np.flatnonzero(model.interface.anywhere(~model.terminal))
     total = len(positions)
     if total > MOST_LISTED:
         # Where episodes start says more than whichever states are numbered first.
         starts = positions if model.start is None else model.interface.index[model.start > 0]
         first = dict.fromkeys(np.append(starts[:8], positions[:8]).tolist())
         positions = np.array(sorted(list(first)[:8]))
-    rows = [["observation", "value", *["action"] * with_policy]]
+    rows = [["observation", readings.quantity, *["action"] * (chances is not None)]]
     for i in positions.tolist():
         rows.append([str(model.distinct_observations[i])])
-        rows[-1].append(number(result.observation_values[i]))
-        if with_policy:
-            rows[-1].append(_choice(model, result.observation_probabilities[i], arrows=False))
+        rows[-1].append(number(readings.values[i], readings.bound(i)))
+        if chances is not None:
+            rows[-1].append(_choice(model, chances[i], arrows=False))
     rest = f"\n  ... and {total - len(positions):,} more: see --output or --image"
     return _aligned(rows) + rest * (total > len(positions))
-
-
-def _acting(model: Model) -> Mask:
-    seen = model.interface.index[~model.terminal]
-    return np.bincount(seen, minlength=len(model.distinct_observations)) > 0
 
 
 def _choice(model: Model, chances: Floats, *, arrows: bool) -> str:
@@ -112,11 +105,6 @@ def _choice(model: Model, chances: Floats, *, arrows: bool) -> str:
 
 def _mark(tile: str) -> str:
     return tile if tile in "GHC#" else "."
-
-
-def _number(value: float, digits: Digits) -> str:
-    """In ASCII, so that it can be pasted into code."""
-    return digits(value).replace("−", "-").replace("∞", "inf")
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pe_gym.rendering.colours import ColourScale
 from pe_gym.rendering.digits import Digits, brief
+from pe_gym.rendering.scenes.colours import ColourScale
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_labels_keep_the_digits_that_matter(values, labels):
 
 def test_rounding_noise_reads_as_zero():
     values = np.array([-3e-17, 0.9999999999])
-    assert list(map(Digits.suiting(values, noise=1e-9), values)) == ["0", "1"]
+    assert [Digits.suiting(values, 1e-9)(value, 1e-9) for value in values] == ["0", "1"]
 
 
 @given(st.lists(st.floats(-1e300, 1e300, allow_subnormal=False), min_size=1, max_size=6))

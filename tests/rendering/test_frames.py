@@ -3,7 +3,7 @@ import numpy as np
 import pygame
 
 import pe_gym  # noqa: F401  (registers the envs)
-from pe_gym.rendering.raster.canvas import ACCENT, pixels_of
+from pe_gym.rendering.drawing.inks import ACCENT
 
 
 def agent_column(frame):
@@ -27,6 +27,8 @@ def test_human_mode_shows_the_same_frame_in_a_window_that_closes():
     shown, drawn = (gym.make("pe_gym/Corridor-v0", render_mode=m) for m in ("human", "rgb_array"))
     shown.reset(seed=0)
     drawn.reset(seed=0)
-    assert (pixels_of(pygame.display.get_surface()) == drawn.render()).all()
+    assert (
+        pygame.surfarray.array3d(pygame.display.get_surface()).swapaxes(0, 1) == drawn.render()
+    ).all()
     shown.close()
     assert not pygame.display.get_init()

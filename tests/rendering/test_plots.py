@@ -32,7 +32,7 @@ def test_returns_are_plotted_against_the_exact_mean_on_the_given_axes():
     comparison = pe.compare(WALK, "uniform", gamma=1, episodes=200, seed=0)
     _, given = pyplot.subplots()
     assert pe.plot_returns(comparison, ax=given) is given
-    sampled, exact = (line.get_xdata()[0] for line in given.lines)
+    sampled, exact = (line.get_xdata()[0] for line in given.lines[1:])
     assert (sampled, exact) == pytest.approx((comparison.sampled, 0.5))
     bars = {bar.get_center()[0]: bar.get_height() for bar in given.containers[0]}
     assert bars == pytest.approx({0: 200 * (1 - sampled), 1: 200 * sampled})

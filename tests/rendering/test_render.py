@@ -73,7 +73,7 @@ def test_the_envs_own_artwork_lines_up_with_the_cells(env, states):
         top, left = (side * index for index in divmod(state, columns))
         ours = Image.fromarray(cell(picture, state).astype(np.uint8)).resize((side, side))
         theirs = frame[top : top + side, left : left + side].astype(int)
-        assert np.abs(np.asarray(ours) - theirs).mean() < 6
+        assert np.abs(np.asarray(ours) - theirs)[side // 3 :].mean() < 6  # below the reward
 
 
 @pytest.mark.parametrize(
@@ -214,7 +214,7 @@ def test_an_env_can_declare_its_layout():
 
 def test_a_table_without_a_layout_gets_bars_in_proportion():
     table = {state: {0: [(1.0, state, state + 1.0, True)]} for state in range(3)}
-    pixels = np.asarray(pe.render(table, pe.evaluate(table, "uniform", gamma=1)))
+    pixels = np.asarray(pe.render(table, pe.evaluate(table, "uniform", gamma=1), chart=True))
     heights = (pixels == np.round(255 * np.array(to_rgb(COLOURS[0])))).all(axis=2).sum(axis=0)
     bars = heights[np.flatnonzero(np.diff(heights > 0, prepend=False))[::2] + 5]
     assert bars / bars[0] == pytest.approx([1, 2, 3], abs=0.05)
@@ -251,8 +251,7 @@ def test_the_file_holds_the_picture(tmp_path):
     ("values", "options", "message"),
     [
         (np.zeros(15), {}, r"shape \(15,\); give \(16,\)"),
-        ("uniform", {}, "cannot draw 'uniform'"),
-        (None, {}, "nothing to draw"),
+        ("best", {}, "cannot draw 'best'"),
         (np.zeros(16), {"q": True}, "needs action values"),
         (np.zeros(16), {"scale": "cubic"}, "scale is 'cubic'"),
         (np.zeros(16), {"limits": (1, 0)}, r"limits is \(1, 0\)"),

@@ -131,8 +131,9 @@ def _layout(value: Any) -> Layout:
     cells = np.array(fields.pop("cells"), ndmin=3)
     tiles = np.array([[list(row) for row in _texts(panel)] for panel in fields.pop("tiles")])
     moves = [move and (_whole(move[0]), _whole(move[1])) for move in fields.pop("moves", ())]
-    labels: Any = {k: _text(v) if k.endswith("title") else _texts(v) for k, v in fields.items()}
-    layout = Layout(cells, tiles, tuple(move or None for move in moves), **labels)
+    wind = tuple(map(_whole, fields.pop("wind", ())))
+    labels: Any = {k: _texts(v) if k in _LAYOUT_LISTS else _text(v) for k, v in fields.items()}
+    layout = Layout(cells, tiles, tuple(move or None for move in moves), wind=wind, **labels)
     counts = (layout.panel_titles, layout.row_labels, layout.column_labels)
     if any(len(names) not in (0, side) for names, side in zip(counts, cells.shape, strict=True)):
         raise ValueError("its labels do not match its cells")
@@ -151,6 +152,7 @@ def _poses(value: Any) -> Poses:
     return Poses(**_only(dict)(value) | {"stage_names": _texts(value["stage_names"])})
 
 
+_LAYOUT_LISTS = ("panel_titles", "row_labels", "column_labels")
 _SPACE = 'as in {"type": "Discrete", "n": 16, "start": 0}'
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "name": (_text, "text"),

@@ -11,7 +11,7 @@ from pe_gym.model import Model
 from pe_gym.rendering.colours import ColourScale
 from pe_gym.rendering.digits import Digits
 from pe_gym.rendering.picture import Picture
-from pe_gym.rendering.plots.figures import COLOURS, finish, literal, picture_of, private_figure
+from pe_gym.rendering.plots.figures import COLOURS, finish, literal, private_figure
 from pe_gym.rendering.readings import Readings, acting
 
 _MAX_BARS = 40
@@ -56,7 +56,7 @@ def value_chart(
         "action value" if q else readings.quantity,
     )
     _label_observations(foot, model)
-    return picture_of(figure)
+    return Picture(figure)
 
 
 def _draw_values(ax: Axes, positions: Ints, values: Floats, digits: Digits) -> None:

@@ -1,14 +1,15 @@
-"""The look that all our Matplotlib plots share, and their conversion to pictures."""
+"""The look that all our Matplotlib plots share."""
 
-import numpy as np
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from pe_gym.rendering.picture import Picture
+from pe_gym.rendering.drawing.inks import DISTINCT
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = tuple("#{:02X}{:02X}{:02X}".format(*colour) for colour in DISTINCT)
 SIZE = (8.0, 4.8)
 
 
@@ -41,6 +42,16 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def picture_of(figure: Figure) -> Picture:
-    pixels, (width, height) = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    return Picture(np.frombuffer(pixels, np.uint8).reshape(height, width, 4)[..., :3].copy())
+def line_looks() -> Iterator[dict[str, Any]]:
+    """Colours and markers that tell many lines apart."""
+    for colour, marker in zip(cycle(COLOURS), cycle("os^vDPX*"), strict=False):
+        yield {"color": colour, "marker": marker, "markersize": 4}
+
+
+def legend(ax: Axes) -> None:
+    """Beside the axes, if it has so many entries that it would cover the lines."""
+    count = len(ax.get_legend_handles_labels()[0])
+    if count > 4:
+        ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    elif count:
+        ax.legend()

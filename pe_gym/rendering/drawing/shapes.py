@@ -1,0 +1,141 @@
+"""A drawing: a list of shapes, in the order in which they are painted."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.path import Path
+
+from pe_gym.rendering.drawing.geometry import Box, Places, Point
+from pe_gym.rendering.drawing.inks import INK, PAPER, Colour, Pixels
+from pe_gym.rendering.drawing.lettering import CAP_HEIGHT, fitted, outline
+
+
+class Shape(NamedTuple):
+    path: Path
+    fill: Colour | None
+    stroke: Colour | None = None
+    thickness: float = 1.0
+
+
+class Bitmap(NamedTuple):
+    pixels: Pixels
+    size: Point
+
+
+class Placed(NamedTuple):
+    """An item whose origin is put at ``corner``, after it is zoomed and turned."""
+
+    item: "Shape | Bitmap | Drawing"
+    corner: Point = (0, 0)
+    zoom: float = 1.0
+    degrees: float = 0.0
+
+
+@dataclass(eq=False)
+class Drawing:
+    width: float = 0
+    height: float = 0
+    items: list[Placed] = field(default_factory=list)
+    places: Places = field(default_factory=Places)
+
+    def include(self, other: "Drawing", corner: Point = (0, 0), zoom: float = 1.0) -> None:
+        self.items.append(Placed(other, corner, zoom))
+        self.places += other.places.moved(corner, zoom)
+
+    def stamp(self, emblem: "Drawing", centre: Point, size: float, degrees: float = 0.0) -> None:
+        """Adds an emblem that was drawn around its origin, at size 1."""
+        self.items.append(Placed(emblem, centre, size, degrees))
+
+    def image(self, pixels: Pixels, box: Box) -> None:
+        self.items.append(Placed(Bitmap(pixels, box[2:]), box[:2]))
+
+    def rect(
+        self,
+        box: Box,
+        fill: Colour | None,
+        stroke: Colour | None = None,
+        thickness: float = 1.0,
+        radius: float = 0.0,
+    ) -> None:
+        path = _rounded(box.width, box.height, radius)
+        self.items.append(Placed(Shape(path, fill, stroke, thickness), box[:2]))
+
+    def circle(
+        self,
+        centre: Point,
+        radius: float,
+        fill: Colour | None,
+        stroke: Colour | None = None,
+        thickness: float = 1.0,
+    ) -> None:
+        self.items.append(Placed(Shape(Path.circle(centre, radius), fill, stroke, thickness)))
+
+    def polygon(
+        self, points: Any, fill: Colour | None, stroke: Colour | None = None, thickness: float = 1.0
+    ) -> None:
+        path = Path([*points, points[0]], closed=True)
+        self.items.append(Placed(Shape(path, fill, stroke, thickness)))
+
+    def line(self, points: Any, colour: Colour = INK, thickness: float = 1.0) -> None:
+        self.items.append(Placed(Shape(Path(points), None, colour, thickness)))
+
+    def arrow(
+        self, points: Any, colour: Colour = INK, thickness: float = 2.0, *, halo: bool = False
+    ) -> None:
+        """A line with a head at its last point. A white ``halo`` sets it off from any colour."""
+        points, length = np.asarray(points, np.float64), 2.2 * thickness + 6
+        tip = points[-1]
+        far = np.flatnonzero(np.hypot(*(points - tip).T) >= length)
+        shaft = points[: far[-1] + 1 if far.size else 1]
+        along = (tip - shaft[-1]) / (np.hypot(*(tip - shaft[-1])) or 1)
+        neck, across = tip - length * along, along[::-1] * (1, -1) * length * 0.45
+        shaft, head = np.vstack([shaft, neck]), [tip, neck + across, neck - across]
+        if halo:
+            self.line(shaft, PAPER, thickness + 3)
+            self.polygon(head, PAPER, PAPER, 3)
+        self.line(shaft, colour, thickness)
+        self.polygon(head, colour)
+
+    def text(
+        self,
+        text: str,
+        at: Point,
+        size: float,
+        colour: Colour = INK,
+        *,
+        align: float = 0.5,
+        bold: bool = False,
+        width: float | None = None,
+        upright: bool = False,
+    ) -> None:
+        """``align`` is 0 for text that begins ``at`` the point, and 1 for text that ends there.
+
+        It is shrunk or cut to fit ``width``. ``upright`` text runs up the page.
+        """
+        if width is not None:
+            text, size = fitted(text, size, width, bold)
+        path, length = outline(text, bold)
+        back, down = align * length * size, CAP_HEIGHT * size / 2
+        # A baseline on a whole pixel keeps small text sharp.
+        corner = (at[0] + down, at[1] + back) if upright else (at[0] - back, round(at[1] + down))
+        self.items.append(Placed(Shape(path, colour), corner, size, -90 * upright))
+
+
+def curve(*controls: Any) -> Any:
+    """Points along the cubic Bézier curve with these four control points."""
+    t = np.linspace(0, 1, 33)[:, None]
+    weights = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    return weights @ np.array(controls, np.float64)
+
+
+@lru_cache(maxsize=256)
+def _rounded(width: float, height: float, radius: float) -> Path:
+    corners = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float64)
+    if not radius:
+        return Path([*corners, corners[0]], closed=True)
+    heading = radius * np.array([(0, -1), (1, 0), (0, 1), (-1, 0), (0, -1)])
+    points = [p for i, c in enumerate(corners) for p in (c - heading[i], c, c + heading[i + 1])]
+    codes = [Path.LINETO, Path.CURVE3, Path.CURVE3] * 4
+    return Path([*points, points[0]], [Path.MOVETO, *codes[1:], Path.CLOSEPOLY])

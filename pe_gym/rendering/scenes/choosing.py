@@ -1,0 +1,81 @@
+"""Picks the picture that suits a model, and draws it."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+
+from matplotlib.axes import Axes
+
+from pe_gym.model import Interface, Model
+from pe_gym.rendering.drawing import Box, Drawing
+from pe_gym.rendering.drawing.artist import draw_on
+from pe_gym.rendering.picture import Picture
+from pe_gym.rendering.readings import Readings
+from pe_gym.rendering.scenes.chart import chart_on, chart_picture
+from pe_gym.rendering.scenes.graph import graph_scene
+from pe_gym.rendering.scenes.graph_edges import fits_as_graph
+from pe_gym.rendering.scenes.maps.scene import map_scene, regions_scene
+from pe_gym.rendering.scenes.minigrid import minigrid_scene
+from pe_gym.rendering.scenes.page import page_of
+from pe_gym.rendering.scenes.style import Style
+
+_SCENES = {
+    "map": map_scene,
+    "regions": regions_scene,
+    "graph": graph_scene,
+    "minigrid": minigrid_scene,
+}
+_LONGEST_ROW = 64
+"""A single row of more cells reads better as a chart."""
+_MOST_NAMED_CELLS = 150
+"""In a larger table the actions are regions of colour, and not a name in each cell."""
+_PIXELS_PER_INCH = 125
+"""On the user's axes, this makes our text about as large as Matplotlib's."""
+
+
+def draw(
+    model: Model | Interface, readings: Readings, style: Style, ax: Axes | None = None
+) -> Picture:
+    """An interface with no model behind it gets the chart."""
+    interface = model if isinstance(model, Interface) else model.interface
+    kind = "chart" if isinstance(model, Interface) else kind_of(model, readings, style)
+    if isinstance(model, Interface) or kind == "chart":
+        picture = chart_picture(interface, readings, style)
+        if ax is not None:
+            chart_on(ax, interface, readings, style)
+    else:
+        if ax is not None:
+            width, height = ax.bbox.size * _PIXELS_PER_INCH / ax.figure.dpi
+            zoom = max(1, 480 / width, 300 / height)
+            style = replace(style, room=(int(zoom * width), int(zoom * height)))
+        page = drawing_of(model, readings, style)
+        picture = Picture.of(page, interface)
+        if ax is not None:
+            draw_on(ax, page)
+    return replace(picture, on_axes=ax is not None)
+
+
+def drawing_of(model: Model, readings: Readings, style: Style) -> Drawing:
+    """The same picture, to include in a larger drawing."""
+    if (kind := kind_of(model, readings, style)) != "chart":
+        return page_of(_SCENES[kind](model, readings, style), style, readings.caption)
+    chart = chart_picture(model.interface, readings, style)
+    drawing = Drawing(*chart.image.size, places=chart.boxes)
+    drawing.image(chart.pixels, Box(0, 0, *chart.image.size))
+    return drawing
+
+
+def kind_of(model: Model, readings: Readings, style: Style) -> str:
+    """``"map"``, ``"regions"``, ``"graph"``, ``"chart"`` or ``"minigrid"``."""
+    layout = model.layout
+    if style.kind is not None:
+        return style.kind
+    if model.poses is not None and find_spec("minigrid"):
+        return "minigrid"
+    if layout is None or layout.drawn_as == "graph":
+        return "graph" if readings.route is None and fits_as_graph(model) else "chart"
+    if layout.drawn_as == "chart" or layout.cells.size == layout.cells.shape[2] > _LONGEST_ROW:
+        return "chart"
+    is_large_table = layout.cells[0].size > _MOST_NAMED_CELLS and not any(layout.moves)
+    if is_large_table and readings.arrows is not None and model.n_actions > 1 and not style.q:
+        return "regions"
+    return "map"

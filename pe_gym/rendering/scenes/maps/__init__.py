@@ -1,0 +1,1 @@
+"""Pictures of models whose observations lie on a grid."""

@@ -1,0 +1,122 @@
+"""Paints readings over a board: the colours, the numbers, the policy and the landmarks."""
+
+import numpy as np
+
+from pe_gym.arrays import Floats, Ints
+from pe_gym.rendering.digits import Digits, either
+from pe_gym.rendering.drawing import Box, Drawing, size_to_fit
+from pe_gym.rendering.drawing.inks import INK, PAPER, RULE, Colour, Pixels, ink_on
+from pe_gym.rendering.drawing.lettering import SMALLEST_TEXT
+from pe_gym.rendering.readings import Readings
+from pe_gym.rendering.scenes import marks
+from pe_gym.rendering.scenes.maps.artwork import TAXI_STANDS
+from pe_gym.rendering.scenes.maps.board import Board
+
+_MAX_BADGES = 40
+_OPACITY = 238
+"""Of the colour over a cell, so that the artwork shows through a little."""
+_STAND_COLOURS = {"R": (204, 60, 50), "G": (70, 160, 70), "Y": (245, 205, 50), "B": (50, 100, 210)}
+
+
+def paint_cells(
+    board: Board, readings: Readings, colours: Pixels, digits: Digits | None
+) -> Drawing:
+    """Each cell in its observation's colour, with its policy and, given ``digits``, its value."""
+    if not board.has_tiles:
+        return board.flat(colours)
+    drawing, height, labels = board.blank(), board.cell.height, {}
+    if digits is not None and height >= 2 * SMALLEST_TEXT:
+        positions = board.cells[board.valued].tolist()
+        labels = {at: digits(readings.values[at], readings.bound(at)) for at in positions}
+    largest = min(round(height * 0.36), max(15, round(height * 0.2)))
+    size = size_for(set(labels.values()), largest, board.cell.width * 0.8)
+    numbered = size >= SMALLEST_TEXT
+    with_policy = readings.arrows is not None and (not numbered or height >= 30)
+    for position, box in board.valued_cells():
+        colour, cell = colours[position].tolist(), inset(box)
+        drawing.rect(cell, (*colour, _OPACITY), radius=height // 16)
+        above, ink = cell, ink_on(colour)
+        if numbered:
+            above = cell._replace(height=cell.height - round(size * 1.15 + height * 0.06))
+            low = with_policy or readings.route is not None
+            at = (cell.centre[0], above.bottom + size * 0.5 if low else cell.centre[1])
+            drawing.text(labels[position], at, size, ink)
+        if readings.arrows is not None and with_policy:
+            _draw_policy(drawing, board, readings.arrows[position], above, ink)
+        if (bias := readings.bias_text(position)) and height >= 64:
+            at, small = cell.at(0.96, 0.11), max(SMALLEST_TEXT, size * 0.55)
+            drawing.text(bias, at, small, ink, align=1, width=0.7 * cell.width)
+    return drawing
+
+
+def draw_landmarks(drawing: Drawing, board: Board) -> None:
+    """Walls and frames, and a badge for each letter that is covered or too small to see."""
+    lettered = np.isin(board.tiles, ["S", "G"])
+    if board.has_tiles:
+        lettered = ~np.isin(board.tiles, list(" .F#")) & board.valued
+    for panel, tiles in enumerate(board.tiles):
+        for row, column in board.artwork.fences:
+            cell = board.cell_box(panel, row, column)
+            wall = Box.around(cell.at(1, 0.5), max(6, cell.width // 12) + 1, cell.height)
+            drawing.rect(wall, INK, PAPER)
+        if not board.has_tiles:
+            drawing.rect(board.panel_box(panel).inset(-0.5), None, RULE)
+        places = np.argwhere(lettered[panel]).tolist()
+        if board.cell.side < 32 and len(places) > _MAX_BADGES:
+            continue
+        for row, column in places:
+            letter, colour = str(tiles[row, column]), PAPER
+            cell = board.cell_box(panel, row, column)
+            if board.artwork.is_taxi:
+                letter = "P" if letter == "S" else "D"
+                colour = _STAND_COLOURS.get(TAXI_STANDS.get((row, column), ""), PAPER)
+                drawing.rect(cell.inset(1.5), None, colour, 3, radius=4)
+            marks.draw_badge(drawing, letter, cell, colour)
+
+
+def draw_frontiers(drawing: Drawing, board: Board, regions: Ints, thickness: float) -> None:
+    """Lines between the cells of different regions, as in the textbook's Blackjack figure."""
+    region, valued = regions[board.cells], board.valued
+    sideways = (np.diff(region, axis=2) != 0) & valued[..., 1:] & valued[..., :-1]
+    downwards = (np.diff(region, axis=1) != 0) & valued[:, 1:] & valued[:, :-1]
+    for edges, corner in ((sideways, (1, 0)), (downwards, (0, 1))):
+        for place in np.argwhere(edges).tolist():
+            cell = board.cell_box(*place)
+            drawing.line([cell.at(*corner), cell.at(1, 1)], INK, thickness)
+
+
+def size_for(labels: set[str], size: float, width: float, bold: bool = False) -> float:
+    """One size for all the numbers of a picture: the widest decides."""
+    longest = sorted(labels, key=lambda label: (len(label), label))[-5:]
+    return min((int(size_to_fit(label, size, width, bold)) for label in longest), default=0)
+
+
+def inset(cell: Box) -> Box:
+    """The artwork shows in a margin around the colour."""
+    margin = cell.side // 36
+    return cell.inset(margin) if margin else Box(*cell[:2], cell.width - 1, cell.height - 1)
+
+
+def _draw_policy(drawing: Drawing, board: Board, chances: Floats, area: Box, ink: Colour) -> None:
+    """Arrows for moves, and names for other actions."""
+    taken = [(board.moves[action], action) for action in np.flatnonzero(chances > 0).tolist()]
+    pointed = tuple((move, round(float(chances[action]), 2)) for move, action in taken if move)
+    named = {board.interface.action_name(a): chances[a] for move, a in taken if not move}
+    if pointed:
+        side = area.side * (0.8 if area.height > 50 else 0.95)
+        drawing.stamp(marks.arrows(pointed, tuple(ink)), area.at(0.5, 0.54), side)
+    if not named or area.width < 28 or len(chances) == 1:
+        return
+    size = max(SMALLEST_TEXT, min(round(area.height * 0.62), 11 + area.height // 11))
+    if pointed:
+        initials = " ".join(name[:1] for name in list(named)[:3])
+        size = max(SMALLEST_TEXT, size * 3 // 4)
+        drawing.text(initials, (area.right - 4, area.top + 0.7 * size), size, ink, align=1)
+        return
+    text, room = either(named), area.width - (10 if area.width > 48 else 2)
+    if min(named.values()) < chances.max():
+        text = f"{max(named, key=named.__getitem__)} {chances.max():.0%}"
+    elif len(named) > 1 and size_to_fit(text, size, room, bold=True) < SMALLEST_TEXT:
+        text = f"1 of {len(named)}"
+    at = area.at(0.5, 0.6 if 24 < area.height < board.cell.height * 0.8 else 0.52)
+    drawing.text(text, at, size, ink, bold=True, width=room)
