@@ -11,7 +11,7 @@ import numpy as np
 
 from pe_gym.adapters import sepsis
 from pe_gym.adapters.details import Kept, declared, described
-from pe_gym.adapters.making import as_gymnasium, is_env, make_env
+from pe_gym.adapters.making import as_gymnasium, make_env
 from pe_gym.adapters.old_gym import original_layers
 from pe_gym.adapters.tables import agrees, claimed_table, trusted_model, with_endings
 from pe_gym.adapters.wrappers import Env, change_nothing, layers_of, tightest, time_limit_of
@@ -27,7 +27,7 @@ def as_model(source: Any) -> Model:
     """The model of an env, an env id, a bare table, or a ``Model`` itself."""
     if isinstance(source, Model):
         return source
-    if isinstance(source, str) or is_env(source):
+    if isinstance(source, str) or hasattr(source, "step"):
         return from_env(source)
     return Model(source)
 

@@ -18,8 +18,7 @@ from pe_gym.errors import ModelError
 _BYSTANDERS = (vector_wrappers.RecordEpisodeStatistics, vector_wrappers.DictInfoToList)
 _VEC_BYSTANDERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder")
 _AS_REGISTERED = re.compile(
-    r"(?:<(?:Monitor|RecordEpisodeStatistics|TimeLimit|OrderEnforcing|PassiveEnvChecker))*"
-    r"<\w+<([^<>]+)>+"
+    r"(<Monitor)?(?:<TimeLimit|<OrderEnforcing|<PassiveEnvChecker)*<\w+<(?P<id>[^<>]+)>+"
 )
 """How an env prints if it has only the wrappers that ``make_vec_env`` adds."""
 
@@ -48,7 +47,7 @@ def _each_copy(env: Any) -> Generator[Env, None, None]:
         yield from env.envs
     elif type(env) is vector.AsyncVectorEnv or is_vec_env(env, "SubprocVecEnv"):
         for index in range(env.num_envs):
-            twin = _made_again(env, index)
+            twin = (_from_spec if is_vec_env(env) else _from_constructor)(env, index)
             with closing(twin), _given_data(twin, env, index):
                 yield twin
     else:
@@ -58,37 +57,55 @@ def _each_copy(env: Any) -> Generator[Env, None, None]:
         )
 
 
-def _made_again(env: Any, index: int) -> Any:
+def _from_constructor(env: Any, index: int) -> Any:
     """A twin of a copy that is in another process."""
-    refusal = ModelError(
-        f"the copies of this {type(env).__name__} cannot be made again in this process; pass "
-        f"one copy, or use a {'DummyVecEnv' if is_vec_env(env) else 'SyncVectorEnv'}"
-    )
-    if is_vec_env(env):
-        # It keeps no constructors. A worker dies on what it cannot send, so ask for text first.
-        printed = _AS_REGISTERED.fullmatch(env.env_method("__str__", indices=index)[0])
-        if not (printed and printed[1] in gym.registry):
-            raise refusal
-        [spec] = env.get_attr("spec", index)
-        return gym.make(dataclasses.replace(spec, additional_wrappers=()))
     try:
         return env.env_fns[index]()
     except TypeError as error:  # make_vec in Gymnasium 1.0 spoils its own arguments
-        raise refusal from error
+        raise _out_of_reach(env, "SyncVectorEnv") from error
+
+
+def _from_spec(env: Any, index: int) -> Any:
+    """A ``SubprocVecEnv`` keeps no constructors, and a worker dies on what it cannot send."""
+    printed = _AS_REGISTERED.fullmatch(env.env_method("__str__", indices=index)[0])
+    if not (printed and printed["id"] in gym.registry):
+        raise _out_of_reach(env, "DummyVecEnv")
+    twin = gym.make(dataclasses.replace(env.get_attr("spec", index)[0], additional_wrappers=()))
+    # get_attr answers from the outermost layer that has the name, and set_attr writes to that one.
+    outermost = env.env_method("__dir__", indices=index)[0]
+    if any(name in outermost and (printed[1] or x is not twin) for x, name in _data_in(twin)):
+        twin.close()
+        raise _out_of_reach(env, "DummyVecEnv")
+    return twin
+
+
+def _out_of_reach(env: Any, local_kind: str) -> ModelError:
+    return ModelError(
+        f"the copies of this {type(env).__name__} cannot be made again in this process; "
+        f"pass one copy, or use a {local_kind}"
+    )
 
 
 @contextmanager
 def _given_data(twin: Env, env: Any, index: int) -> Iterator[None]:
     """The real copy may have drawn its own map, or been edited through ``set_attr``."""
     with ExitStack() as undo:
-        layers = layers_of(twin)
-        for depth, layer in enumerate(layers):
-            for name, value in list(vars(layer).items()):
-                covered = any(hasattr(outer, name) for outer in layers[:depth])
-                if not covered and name != "_saved_kwargs" and _is_data(value):
-                    undo.callback(setattr, layer, name, value)  # it may be the user's own object
-                    setattr(layer, name, env.get_attr(name)[index])
+        for layer, name in _data_in(twin):
+            undo.callback(setattr, layer, name, getattr(layer, name))  # it may be the user's own
+            setattr(layer, name, env.get_attr(name)[index])
         yield
+
+
+def _data_in(env: Env) -> list[tuple[Env, str]]:
+    """The attributes that hold plain data, and that no outer layer covers."""
+    layers = layers_of(env)
+    return [
+        (layer, name)
+        for depth, layer in enumerate(layers)
+        for name, value in vars(layer).items()
+        if name != "_saved_kwargs" and _is_data(value)
+        if not any(hasattr(outer, name) for outer in layers[:depth])
+    ]
 
 
 def _is_data(value: Any) -> bool:

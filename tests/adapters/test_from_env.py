@@ -306,6 +306,7 @@ def test_the_windy_corridor():
         (lambda: pe.from_env("FrozenLake-v1", success_rate=1.2), "arguments"),
         (lambda: pe.from_env(lake(), is_slippery=False), "already made"),
         (lambda: pe.from_env(FrozenLakeEnv), "an instance"),
+        (lambda: pe.solve(FrozenLakeEnv, gamma=1), "an instance"),
         (lambda: pe.from_env("CartPole-v1"), "continuous draw"),
         (lambda: pe.from_env(wrappers.NormalizeReward(lake())), "across episodes .NormalizeReward"),
     ],

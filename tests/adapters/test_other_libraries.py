@@ -152,9 +152,17 @@ def test_a_vec_env_is_read_and_stepped():
 
 def test_a_vec_env_in_other_processes_is_read_with_its_own_map():
     vec = pytest.importorskip("stable_baselines3.common.vec_env")
-    envs = vec.SubprocVecEnv([lambda: gym.make(LAKE, map_name=None)], start_method="fork")
+    envs = pytest.importorskip("stable_baselines3.common.env_util").make_vec_env(
+        LAKE,
+        env_kwargs={"map_name": None},
+        vec_env_cls=vec.SubprocVecEnv,
+        vec_env_kwargs={"start_method": "fork"},
+    )
     try:
         assert pe.from_env(envs).P[1] == pe.Model(envs.get_attr("P")[0]).P[1]
+        envs.set_attr("_max_episode_steps", 5)  # on the Monitor, where it does nothing
+        with pytest.raises(pe.ModelError, match="pass one copy"):
+            pe.from_env(envs)
     finally:
         envs.close()
 
@@ -170,7 +178,7 @@ def test_the_autoreset_mode_is_each_instances_own():
 
 
 def test_a_time_limit_set_on_async_workers_counts():
-    envs = gym.vector.AsyncVectorEnv([lambda: gym.make(LAKE)] * 2)
+    envs = gym.vector.AsyncVectorEnv([lambda: gym.Wrapper(gym.make(LAKE))] * 2)
     try:
         envs.set_attr("_max_episode_steps", 7)
         assert pe.from_env(envs).time_limit == 7

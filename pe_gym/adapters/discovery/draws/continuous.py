@@ -18,8 +18,8 @@ from pe_gym.adapters.discovery.draws.laws import Law, Moments, parts_of
 
 CONTINUOUS = (
     "a continuous draw is used as a number, so there is no finite list of outcomes; a draw may "
-    "be scaled and added to the reward, and a uniform, normal or exponential one may be rounded "
-    "or compared with thresholds"
+    "be scaled and added to the reward, with no cast such as np.float32, and a uniform, normal or "
+    "exponential one may be rounded or compared with thresholds"
 )
 
 _HUGE = 1e300
