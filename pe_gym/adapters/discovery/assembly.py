@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pe_gym.adapters.discovery.search.graph import Graph, TimedReward, summed
+from pe_gym.adapters.discovery.search.graph import Graph, summed
+from pe_gym.adapters.discovery.search.timed import TimedReward, at_first_step, variance_of
 from pe_gym.adapters.observations import in_order, range_of
 from pe_gym.arrays import Ints, offsets_of
 from pe_gym.errors import ModelError
@@ -64,7 +65,7 @@ def assembled(
 ) -> Model:
     check_size(len(order.nodes), n_actions)
     outcomes, rewards, paid = _outcomes(graph, order, n_actions)
-    variances = np.array([getattr(reward, "variance", 0.0) for reward in rewards])
+    variances = np.array(list(map(variance_of, rewards)))
     start = summed((int(order.states[node]), chance) for node, chance in graph.starts[0].items())
     masks = [None if node is None else graph.views[node][1] for node in order.nodes]
     return Model(validated(outcomes), start=start).replace(
@@ -72,7 +73,7 @@ def assembled(
         # An env may not keep to its space.
         observation_space=space if range_of(space) in (None, order.distinct) else None,
         time_limit=time_limit,
-        clock=_clock(rewards, paid, time_limit),
+        clock=_clock(rewards, paid, time_limit, graph.terminates_at_limit),
         reward_variances=variances[paid] if variances[paid].any() else None,
         action_masks=[_allowed(mask, n_actions) for mask in masks] if any(masks) else None,
     )
@@ -100,7 +101,7 @@ def _outcomes(graph: Graph, order: StateOrder, n_actions: int) -> tuple[Outcomes
     done = is_idle | (targets < 0)
 
     kept, chances = _sum_repeats(rows, (successors * 2 + done) * len(rewards) + paid, chances)
-    first_rewards = np.array([x.by_step[0] if type(x) is TimedReward else x for x in rewards])
+    first_rewards = np.array(list(map(at_first_step, rewards)))
     offsets = offsets_of(np.bincount(rows[kept], minlength=len(tables) * n_actions))
     columns = chances, successors[kept], first_rewards[paid[kept]], done[kept]
     return Outcomes(n_actions, offsets, *columns), rewards, paid[kept]
@@ -117,12 +118,14 @@ def _sum_repeats(rows: Ints, effects: Ints, chances: Any) -> tuple[Ints, Any]:
     return firsts[back], totals[back].astype(np.float64)
 
 
-def _clock(rewards: list[Any], paid: Ints, time_limit: int | None) -> Clock | None:
+def _clock(rewards: list[Any], paid: Ints, time_limit: int | None, is_final: bool) -> Clock | None:
+    """A model whose time limit ``is_final`` needs a clock too, which keeps values within it."""
     timed = np.array([type(reward) is TimedReward for reward in rewards])
     entries = np.flatnonzero(timed[paid])
-    if not len(entries):
+    if time_limit is None or not (len(entries) or is_final):
         return None
-    assert time_limit is not None
+    if not len(entries):
+        return Clock(np.array([0]), np.full((time_limit, 1), rewards[paid[0]]))
     if len(entries) * time_limit > _MOST_CLOCK_REWARDS:
         raise ModelError(
             f"the rewards of {len(entries):,} outcomes depend on the step, for {time_limit:,} "

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from functools import partial
+from itertools import product
 from random import Random
 from typing import Any
 
@@ -49,7 +50,7 @@ class Audit:
                 if length is None:
                     return False
                 steps -= length
-                if self._graph.carries_on:  # the model starts where the first episode does
+                if self._graph.resumptions:  # the model starts where the first episode does
                     self._sandbox.rewind()
         return True
 
@@ -64,13 +65,16 @@ class Audit:
             action = self._rng.choice(np.flatnonzero(model.available[min(possible)]).tolist())
             output = run(partial(self._step, action), (), self._rng)
             seen, paid, end = observer.after_step(output)
+            is_last = time + 1 == self._graph.time_limit
+            # Where running out of time is called termination, it may be either in the model.
+            endings = {end is TERMINATED, *[False] * (is_last and self._graph.terminates_at_limit)}
             possible = {
                 to
-                for state in possible
-                for to in self._successors(state, action, time, float(paid), end is TERMINATED)
+                for state, done in product(possible, endings)
+                for to in self._successors(state, action, time, float(paid), done)
                 if self._shows(to, seen) or (end and observer.keys[seen] is None)
             }
-            if end is not TERMINATED and (end is TRUNCATED) != (time + 1 == self._graph.time_limit):
+            if end is not TERMINATED and (end is TRUNCATED) != is_last:
                 return None
             if end is not GOES_ON:
                 break

@@ -125,8 +125,10 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, name: str) -> tuple[
     if graph.cut_at is not None:
         graph = closed_at_truncation(graph)
     blocks = merged_blocks(graph)
-    if len({comparable((blocks[n], p) for n, p in start.items()) for start in graph.starts}) > 1:
+    if _differ(graph.starts, blocks):
         raise memory_across_episodes(replayer, graph.starts)
+    if not _differ([graph.starts[0], *graph.resumptions], blocks):
+        graph.resumptions = []
 
     space, limit = request.observation_space, tightest(request.time_limit, graph.time_limit)
     reencoded = _reencodings(sandbox)
@@ -167,6 +169,12 @@ def _searched(
     return replayer, graph
 
 
+def _differ(starts: list[dict[int, float]], blocks: list[int]) -> bool:
+    merged = (comparable((blocks[node], p) for node, p in start.items()) for start in starts)
+    first = next(merged)
+    return any(other != first for other in merged)
+
+
 def _reencodings(sandbox: Sandbox) -> Sequence[Hashable] | None:
     sandbox.rewind()
     found: Sequence[Hashable] | None = None
@@ -186,8 +194,10 @@ def _notes(graph: Graph, roles: Roles, sandbox: Sandbox) -> tuple[str, ...]:
     notes = []
     if (seed := sandbox.handling.reset_seed) is not None:
         notes.append(f"every episode starts as reset(seed={seed}) does")
-    if graph.carries_on:
+    if graph.resumptions:
         notes.append("reset() carries on from where the env was; the start is its first episode's")
+    if graph.terminates_at_limit:
+        notes.append(f"its termination at step {graph.time_limit:,} is taken as a time limit")
     if graph.cut_at is not None:
         notes.append(
             f"the step count is part of the state, so every value stops at step {graph.cut_at:,}"

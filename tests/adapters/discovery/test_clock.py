@@ -8,7 +8,7 @@ import pytest
 from gymnasium.wrappers import TimeLimit
 from scripted_envs import Walk, rewards_along
 
-from pe_gym import discover, evaluate, forecast, solve
+from pe_gym import compare, discover, evaluate, forecast, solve
 
 ACTIONS = [0, 1, 1, 0, 0, 1] * 6 + [0, 0, 1, 1]
 LIMIT = len(ACTIONS)
@@ -48,6 +48,19 @@ def test_an_early_deadline_of_an_env_that_truncates_itself_adds_no_states():
     model = discover(truncating(lambda env: (env.cell == 3) * (10 if env.steps <= 5 else 1)))
     assert model.n_states == 4
     assert model.clock.rewards[:7, 0].tolist() == [10] * 5 + [1] * 2
+
+
+def test_a_count_that_cannot_be_traced_is_taken_out_afterwards():
+    def after(env):
+        env.record[0] += 1
+        env.late = env.record[0] >= LIMIT
+        return env.cell / env.record[0]
+
+    env = Walk(after, lambda env: setattr(env, "record", [0]))
+    model = discover(env)
+    env.reset()
+    assert rewards_along(model, ACTIONS) == [env.step(action)[1] for action in ACTIONS]
+    assert (model.n_states, model.time_limit, model.notes) == (4, LIMIT, ())
 
 
 def test_the_verbs_honour_a_discovered_clock():
@@ -129,3 +142,26 @@ def test_a_fine_at_truncation_in_one_state_is_found(env):
 
 def test_one_state_that_escapes_truncation_is_found():
     assert discover(Sparing()).time_limit == 501
+
+
+class Finishing(Road):
+    def step(self, action):
+        self.move()
+        done = self.steps >= 450
+        return self.cell, 1 + 7 * (done and self.cell == 50), done, False, {}
+
+
+def test_a_time_limit_reported_as_termination_adds_no_states():
+    model = discover(Finishing())
+    assert (model.n_states, model.time_limit) == (200, 450)
+    assert evaluate(model, "uniform", gamma=1).start_value == pytest.approx(457)
+
+
+def test_values_stop_at_a_time_limit_reported_as_termination():
+    class Short(Road):
+        def step(self, action):
+            self.move()
+            return self.cell, 1, self.steps == 40, False, {}
+
+    assert solve(Short(), gamma=1).start_value == pytest.approx(40)
+    assert compare(Short(), "uniform", gamma=1, episodes=20, seed=0).agrees

@@ -92,6 +92,13 @@ def test_a_task_that_never_ends_may_carry_on_through_reset(env):
     assert "carries on" in model.notes[0]
 
 
+def test_a_record_left_by_a_task_that_never_ends_is_no_carrying_on():
+    def wall(env):
+        env.cell = min(env.cell, 2)
+
+    assert discover(Walk(wall)).notes == ()
+
+
 def test_a_task_that_never_ends_may_not_change_at_each_reset():
     class Growing(Ring):
         def reset(self, *, seed=None, options=None):
@@ -140,6 +147,7 @@ class Seeded(Walk):
     [
         lambda env, seed: env.np_random,
         lambda env, seed: np.random.default_rng(seed),
+        lambda env, seed: np.random.RandomState(seed),
         lambda env, seed: random.Random(seed),
         lambda env, seed: random.seed(seed) or SimpleNamespace(random=lambda: random.random()),
         lambda env, seed: np.random.seed(seed) or SimpleNamespace(random=lambda: np.random.rand()),

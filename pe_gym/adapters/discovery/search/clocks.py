@@ -9,9 +9,9 @@ from gymnasium.wrappers import TimeLimit
 
 from pe_gym.adapters.discovery.draws.branches import Leaf
 from pe_gym.adapters.discovery.search.checks import ClockUse
-from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, Arrival, TimedReward, summed
-from pe_gym.adapters.discovery.search.outputs import NoisyReward
+from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, TRUNCATED, Arrival, summed
 from pe_gym.adapters.discovery.search.replay import Replayer
+from pe_gym.adapters.discovery.search.timed import TimedRewards, variance_of
 from pe_gym.adapters.discovery.snapshots.shadows import LOW_CAP, Formula
 from pe_gym.adapters.discovery.snapshots.variables import Variable
 from pe_gym.adapters.wrappers import tightest
@@ -43,6 +43,8 @@ class ClockReader:
         """Uses that the source and one replay have shown to do nothing but truncate."""
         self._columns: dict[Hashable, Floats] = {}
         self._rewards: dict[Hashable, Any] = {}
+        self._timed_rewards = TimedRewards()
+        self.terminates_at_limit = False
         self.replays = 0
 
     @property
@@ -101,6 +103,7 @@ class ClockReader:
             if goes_on and all(leaf[2][2] is not GOES_ON for leaf in later):
                 limit = time + 1
                 self._limit_is_envs_own = not all(isinstance(x.owner, TimeLimit) for x in clocks)
+                later = self._as_truncated(row, later, limit)
             rewards = self._rewards_if_alike(row, later, is_last=limit is not None)
             if rewards is None:
                 self._promote(clocks)
@@ -148,6 +151,20 @@ class ClockReader:
             return _rewards_of(row)
         return None
 
+    def _as_truncated(self, row: list[Leaf], last: list[Leaf], limit: int) -> list[Leaf]:
+        """Many envs end with ``done = steps >= limit``. A long limit is not worth states."""
+        is_long = limit >= LOW_CAP and tightest(self._outer_limit, limit) == limit
+        if not is_long or len(row) != len(last):
+            return last
+        keys, leaves = self._replayer.keys, []
+        for (_, _, (target, _, end)), leaf in zip(row, last, strict=True):
+            path, chance, (ending, reward, last_end) = leaf
+            if end is GOES_ON and last_end is TERMINATED and ~ending == keys[target][0]:
+                self.terminates_at_limit = True
+                leaf = path, chance, (target, reward, TRUNCATED)
+            leaves.append(leaf)
+        return leaves
+
     def _move(self, arrival: Arrival, is_last: bool) -> Hashable:
         target, _, end = arrival
         if end is TERMINATED:
@@ -169,14 +186,10 @@ class ClockReader:
                     by_step[start:stop] = reward if column is None else column[start:stop]
             except (ArithmeticError, TypeError, ValueError):  # at a step when it cannot be paid
                 self._promote(clocks)
-            variance, *others = {getattr(reward, "variance", 0.0) for reward in rewards}
-            if others or not np.isfinite(by_step).all():
-                self._promote(clocks)
-            timed: Any = TimedReward(by_step, variance)
-            if (by_step == by_step[0]).all():
-                timed = NoisyReward(by_step[0], variance) if variance else float(by_step[0])
-            shared = self._rewards.setdefault((by_step.tobytes(), variance), timed)
-            self._rewards[starts, rewards, horizon] = shared
+            timed = self._timed_rewards.of_means(by_step, set(map(variance_of, rewards)))
+            self._rewards[starts, rewards, horizon] = (
+                self._promote(clocks) if timed is None else timed
+            )
         return self._rewards[starts, rewards, horizon]
 
     def _column(self, formula: Formula, horizon: int) -> Floats:

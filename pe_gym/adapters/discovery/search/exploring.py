@@ -11,8 +11,16 @@ from gymnasium import spaces
 from pe_gym.adapters.discovery import minigrid
 from pe_gym.adapters.discovery.draws.branches import Brancher
 from pe_gym.adapters.discovery.draws.chooser import MAX_BRANCHES, TooManyPaths
-from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, TRUNCATED, Graph, NodeRows
+from pe_gym.adapters.discovery.search.graph import (
+    GOES_ON,
+    TERMINATED,
+    TRUNCATED,
+    Graph,
+    NodeRows,
+    summed,
+)
 from pe_gym.adapters.discovery.search.masks import LegalActions
+from pe_gym.adapters.discovery.search.merging import comparable
 from pe_gym.adapters.discovery.search.replay import RESET, Replayer
 from pe_gym.adapters.discovery.search.rows import RowReader
 from pe_gym.adapters.discovery.search.sizing import dive
@@ -35,7 +43,8 @@ _BATCH = 256  # states
 _CONFIRMED_OUTCOMES = 2000  # that are all replayed twice; after them, a sample of the states is
 _SAMPLE = 64  # one state in so many
 _FIRST_DIVE = 30_000  # replays
-_MOST_STARTS = 64
+_MOST_STARTS = 64  # that differ, and yet may turn out to behave alike
+_MOST_START_OUTCOMES = 100_000
 _PATIENCE = 10_000  # replays past a time limit, in the hope that the states run out
 _DEPTH = 2000  # steps after which a search that seems unbounded gives up
 _STATES_PER_STEP = 50  # so that a larger max_states goes deeper
@@ -84,6 +93,7 @@ class Search:
         self._explore(None if replayer.sandbox.explicit else resets)
         if self._footprint(resets.first) != footprint:
             raise Incomplete
+        self._terminates |= self._reader.clocks.terminates_at_limit
         if not self._terminates and not self._stays_within(resets):
             resets.begin_again()
             self._terminates = True
@@ -182,10 +192,14 @@ class Search:
         starts = self._graph.starts
         if start not in starts:
             starts.append(start)
-            if len(starts) > _MOST_STARTS:
+            too_many = len(starts) > min(_MOST_STARTS, 2 + _MOST_START_OUTCOMES // len(start))
+            if too_many or self._seen_at(start) != self._seen_at(starts[0]):
                 raise memory_across_episodes(self._replayer, starts)
             for node in start:
                 self._reach(node, 0)
+
+    def _seen_at(self, start: Start) -> Hashable:
+        return comparable((self._replayer.keys[node][0], chance) for node, chance in start.items())
 
     def _reach(self, node: int, depth: int) -> None:
         if node in self._graph.depths:
@@ -201,17 +215,18 @@ class Search:
         """
         keys, graph = self._replayer.keys, self._graph
         is_limited = tightest(self._request.time_limit, self._reader.clocks.limit) is not None
-        usual = {keys[node][:-1] for node in resets.first}
-        found = {keys[node][:-1] for node in graph.rows}
-        carries_on = False
+        found = {keys[node][:-1]: node for node in graph.rows}
+        resumptions = []
         with self._replayer.guarded():
             for node, start in resets.after_new_nodes():
-                later = {keys[other][:-1] for other in start}
-                in_place = {key[0] for key in later} == {keys[node][0]}
-                if node in graph.rows and not (later <= found and (in_place or not is_limited)):
+                in_place = {keys[other][0] for other in start} == {keys[node][0]}
+                if all(keys[other][:-1] in found for other in start) and (
+                    in_place or not is_limited
+                ):
+                    resumptions.append(summed((found[keys[n][:-1]], p) for n, p in start.items()))
+                elif node in graph.rows:
                     return False
-                carries_on |= later != usual or start.keys() == resets.first.keys()
-        graph.carries_on = carries_on
+        graph.resumptions = resumptions
         return True
 
     def _confirm(self, *, keep: bool = False) -> None:
@@ -315,3 +330,4 @@ class Search:
                 )
             graph.cut_at = own
         graph.time_limit = tightest(own, self._reader.clocks.limit)
+        graph.terminates_at_limit = self._reader.clocks.terminates_at_limit

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from pe_gym.arrays import Floats
-
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -19,14 +17,6 @@ class End(IntEnum):
 
 
 GOES_ON, TERMINATED, TRUNCATED = End
-
-
-@dataclass(frozen=True, eq=False)
-class TimedReward:
-    """A reward that depends on the step. Those with equal values are one object."""
-
-    by_step: Floats
-    variance: float
 
 
 Arrival: TypeAlias = tuple[int, Any, End]
@@ -59,10 +49,12 @@ class Graph:
     """What the player has in each node: the number of its observation, and its action mask."""
     time_limit: int | None = None
     """The step at which the replayed layers truncate."""
+    terminates_at_limit: bool = False
+    """Whether the env reports that step as ``terminated``, so that nothing follows it."""
     cut_at: int | None = None
     """The step after which nothing is modelled, because the state itself counts the steps."""
-    carries_on: bool = False
-    """Whether no episode ends, and a later reset may leave the env in another of its states."""
+    resumptions: list[dict[int, float]] = field(default_factory=list)
+    """In a task that never ends, the other starts that a later reset can give."""
     dropped: float = 0.0
 
 

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
 
 from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
 from pe_gym.adapters.discovery.draws.chooser import LongPath, Revisit
 from pe_gym.adapters.discovery.search.clocks import ClockReader
-from pe_gym.adapters.discovery.search.graph import GOES_ON, NodeRows, TimedReward
-from pe_gym.adapters.discovery.search.outputs import NoisyReward
+from pe_gym.adapters.discovery.search.graph import GOES_ON, NodeRows
 from pe_gym.adapters.discovery.search.replay import Origin, Replayer
 from pe_gym.adapters.discovery.search.spreading import Spreader
+from pe_gym.adapters.discovery.search.timed import at_first_step
 from pe_gym.errors import ModelError
 
 _MOST_REPLAYS = 20_000_000
@@ -59,7 +58,9 @@ class RowReader:
         origin = replayer.origin(replayer.latest[node], 0, _PLAIN)
         expected: dict[int, list[Leaf]] = {}
         for action, chance, target, reward, end in zip(*rows, strict=True):
-            expected.setdefault(action, []).append(((), chance, (target, _at_first(reward), end)))
+            expected.setdefault(action, []).append(
+                ((), chance, (target, at_first_step(reward), end))
+            )
         for action, row in expected.items():
             try:
                 again = self._row(origin, action, False)
@@ -113,10 +114,3 @@ def _are_close(one: dict[Hashable, float], other: dict[Hashable, float]) -> bool
     return one.keys() == other.keys() and all(
         math.isclose(chance, other[key], rel_tol=1e-14) for key, chance in one.items()
     )
-
-
-def _at_first(reward: Any) -> Any:
-    if type(reward) is not TimedReward:
-        return reward
-    first = float(reward.by_step[0])
-    return NoisyReward(first, reward.variance) if reward.variance else first

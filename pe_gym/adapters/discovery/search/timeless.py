@@ -6,19 +6,23 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from typing import Any
 
+from pe_gym.adapters.discovery.patching import MISSING
 from pe_gym.adapters.discovery.search.graph import TRUNCATED, Graph, NodeRows, summed
 from pe_gym.adapters.discovery.search.merging import merged_blocks
+from pe_gym.adapters.discovery.search.timed import TimedRewards
 
 _Place = tuple[int, ...]
 
 
 def without_step_count(graph: Graph, state_of: Callable[[int], tuple[Hashable, ...]]) -> Graph:
-    """One node for all times, if every row is the same at every step. Otherwise ``graph``."""
-    counting = _step_counts(graph, state_of)
+    """One node for all times, if the step changes nothing but rewards. Otherwise ``graph``."""
+    counting, steps = _step_counts(graph, state_of), graph.cut_at or 0
 
     @cache
     def timeless(node: int) -> Hashable:
-        return graph.views[node], tuple(x for x in _leaves(state_of(node)) if x[0] not in counting)
+        # A record such as last_action is missing only until the first step.
+        state = tuple(None if part is MISSING else part for part in state_of(node))
+        return graph.views[node], tuple(x for x in _leaves(state) if x[0] not in counting)
 
     earliest = {
         timeless(node): node for node in sorted(graph.rows, key=graph.depths.__getitem__)[::-1]
@@ -31,19 +35,33 @@ def without_step_count(graph: Graph, state_of: Callable[[int], tuple[Hashable, .
         return target if target < 0 else graph.views[target][0]
 
     merged: dict[int, NodeRows] = {}
+    paid: dict[int, dict[int, tuple[Any, ...]]] = defaultdict(dict)
     for node in sorted(graph.rows, key=graph.depths.__getitem__):
         rows, first = graph.rows[node], earliest[timeless(node)]
-        if TRUNCATED in rows.ends:
-            # What the env holds after its last step cannot matter.
-            alike = first in merged and _totals(rows, shown) == _totals(merged[first], shown)
-        else:
-            now = _redirected(rows, moved)
-            same = (
-                _totals(merged.setdefault(first, now), moved) if None not in now.targets else None
-            )
-            alike = same == _totals(rows, moved)
-        if not alike:
+        # What the env holds after its last step cannot matter.
+        view = shown if TRUNCATED in rows.ends else moved
+        if view is moved and first == node:
+            merged[first] = _redirected(rows, moved)
+        if first not in merged or None in merged[first].targets:
             return graph
+        usual = merged[first]
+        if rows[:2] == usual[:2] and list(map(view, rows.targets)) == list(
+            map(view, usual.targets)
+        ):
+            if paid[first].setdefault(graph.depths[node], rows.rewards) != rows.rewards:
+                return graph
+        elif _totals(rows, view) != _totals(usual, view):
+            return graph
+
+    timed = TimedRewards()
+    for first, by_step in paid.items():
+        if len(set(by_step.values())) > 1:
+            usual_rewards = merged[first].rewards  # also for steps at which it cannot occur
+            columns = zip(*(by_step.get(t, usual_rewards) for t in range(steps)), strict=True)
+            rewards = tuple(timed.of_steps(column) for column in columns)
+            if None in rewards:
+                return graph
+            merged[first] = merged[first]._replace(rewards=rewards)
     starts = [summed((earliest[timeless(n)], p) for n, p in s.items()) for s in graph.starts]
     return dataclasses.replace(graph, rows=merged, starts=starts, cut_at=None)
 

@@ -69,6 +69,7 @@ class Sandbox:
 
         self.explicit: ExplicitState | None = None
         if handling.accessors is not None:
+            self.rewind()  # so that nothing below draws from a real generator
             self.explicit = ExplicitState(handling.accessors, env.unwrapped, self._everything)
             undo.callback(self.explicit.rewind)
             self.rewind()
