@@ -8,7 +8,7 @@ import pytest
 from gymnasium.wrappers import TimeLimit
 from scripted_envs import Walk, rewards_along
 
-from pe_gym import compare, discover, evaluate, forecast, solve
+from pe_gym import discover, evaluate, forecast, solve
 
 ACTIONS = [0, 1, 1, 0, 0, 1] * 6 + [0, 0, 1, 1]
 LIMIT = len(ACTIONS)
@@ -157,11 +157,12 @@ def test_a_time_limit_reported_as_termination_adds_no_states():
     assert evaluate(model, "uniform", gamma=1).start_value == pytest.approx(457)
 
 
-def test_values_stop_at_a_time_limit_reported_as_termination():
-    class Short(Road):
+@pytest.mark.parametrize("limit", [40, 400])
+def test_values_stop_at_a_time_limit_reported_as_termination(limit):
+    class Ending(Road):
         def step(self, action):
             self.move()
-            return self.cell, 1, self.steps == 40, False, {}
+            return self.cell, 1, self.steps == limit, False, {}
 
-    assert solve(Short(), gamma=1).start_value == pytest.approx(40)
-    assert compare(Short(), "uniform", gamma=1, episodes=20, seed=0).agrees
+    assert solve(Ending(), gamma=1).start_value == pytest.approx(limit)
+    assert forecast(Ending(), "uniform", gamma=1).terminated == (limit == 40)

@@ -44,7 +44,8 @@ class ClockReader:
         self._columns: dict[Hashable, Floats] = {}
         self._rewards: dict[Hashable, Any] = {}
         self._timed_rewards = TimedRewards()
-        self.terminates_at_limit = False
+        self.terminating: set[Variable] = set()
+        """The clocks that report the limit as ``terminated``."""
         self.replays = 0
 
     @property
@@ -103,7 +104,7 @@ class ClockReader:
             if goes_on and all(leaf[2][2] is not GOES_ON for leaf in later):
                 limit = time + 1
                 self._limit_is_envs_own = not all(isinstance(x.owner, TimeLimit) for x in clocks)
-                later = self._as_truncated(row, later, limit)
+                later = self._as_truncated(row, later, limit, clocks)
             rewards = self._rewards_if_alike(row, later, is_last=limit is not None)
             if rewards is None:
                 self._promote(clocks)
@@ -151,16 +152,17 @@ class ClockReader:
             return _rewards_of(row)
         return None
 
-    def _as_truncated(self, row: list[Leaf], last: list[Leaf], limit: int) -> list[Leaf]:
-        """Many envs end with ``done = steps >= limit``. A long limit is not worth states."""
-        is_long = limit >= LOW_CAP and tightest(self._outer_limit, limit) == limit
-        if not is_long or len(row) != len(last):
+    def _as_truncated(
+        self, row: list[Leaf], last: list[Leaf], limit: int, clocks: set[Variable]
+    ) -> list[Leaf]:
+        """Many envs end with ``done = steps >= limit``, which is a time limit in all but name."""
+        if tightest(self._outer_limit, limit) != limit or len(row) != len(last):
             return last
         keys, leaves = self._replayer.keys, []
         for (_, _, (target, _, end)), leaf in zip(row, last, strict=True):
             path, chance, (ending, reward, last_end) = leaf
             if end is GOES_ON and last_end is TERMINATED and ~ending == keys[target][0]:
-                self.terminates_at_limit = True
+                self.terminating.update(clocks)
                 leaf = path, chance, (target, reward, TRUNCATED)
             leaves.append(leaf)
         return leaves

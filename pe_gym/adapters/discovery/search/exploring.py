@@ -45,6 +45,7 @@ _SAMPLE = 64  # one state in so many
 _FIRST_DIVE = 30_000  # replays
 _MOST_STARTS = 64  # that differ, and yet may turn out to behave alike
 _MOST_START_OUTCOMES = 100_000
+_FEW_TIMED_STATES = 20_000  # up to which a count that terminates is state, as the env has it
 _PATIENCE = 10_000  # replays past a time limit, in the hope that the states run out
 _DEPTH = 2000  # steps after which a search that seems unbounded gives up
 _STATES_PER_STEP = 50  # so that a larger max_states goes deeper
@@ -93,7 +94,10 @@ class Search:
         self._explore(None if replayer.sandbox.explicit else resets)
         if self._footprint(resets.first) != footprint:
             raise Incomplete
-        self._terminates |= self._reader.clocks.terminates_at_limit
+        clocks = self._reader.clocks
+        if len(graph.rows) * (clocks.limit or 0) <= _FEW_TIMED_STATES:
+            replayer.roles.promote(x for x in clocks.terminating if not replayer.roles.is_waived(x))
+        self._terminates |= bool(clocks.terminating)
         if not self._terminates and not self._stays_within(resets):
             resets.begin_again()
             self._terminates = True
@@ -330,4 +334,4 @@ class Search:
                 )
             graph.cut_at = own
         graph.time_limit = tightest(own, self._reader.clocks.limit)
-        graph.terminates_at_limit = self._reader.clocks.terminates_at_limit
+        graph.terminates_at_limit = bool(self._reader.clocks.terminating)
