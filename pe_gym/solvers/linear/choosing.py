@@ -26,6 +26,7 @@ _REORDERED_ITERATION = 200
 _MULTIGRID = 400
 _LAST_RESORT = 10_000
 
+_STARTING_AN_ITERATION = 500_000  # a cost that does not grow with the chain
 _LONG_ROW = 24
 _RARE_EXIT = 3e-4
 
@@ -80,7 +81,7 @@ def _in_suitable_order(chain: Chain, shape: Survey) -> Iterator[Method | None]:
 
 
 def _banded_within(chain: Chain, shape: Survey, passes: float) -> Method | None:
-    cost = passes * pass_cost(chain)
+    cost = _STARTING_AN_ITERATION + passes * pass_cost(chain)
     if shape.band.cost > cost or (band := band_of(chain)).cost > 1.5 * cost:
         return None
     return banded_lu(chain, band)
