@@ -50,9 +50,8 @@ class Iterate:
         chain = self.chain
         old = Columns(self.values, self.residual, self.residual_error)
         new = Columns(np.empty_like(step), np.empty_like(step), np.empty_like(step))
-        parts = _correct.spread(
-            len(step), chain.moves, chain.rounding, chain.uneven_rounding, step, old, new
-        )
+        arguments = chain.moves, chain.rounding, chain.uneven_rounding, step, old, new
+        parts = _correct.spread(len(step), *arguments, work=len(chain.targets) + len(step))
         value, residual, error = (max(part[field] for part in parts) for field in range(3))
         finite = math.isfinite(sum(part[3] for part in parts))
         if not finite or (only_if_better and residual >= self.largest_residual):

@@ -62,7 +62,9 @@ def _in_suitable_order(chain: Chain, shape: Survey) -> Iterator[Method | None]:
     one_pass = pass_cost(chain)
     # Making up for all the dropped fill suits diffusion. With drift, pivots would near zero.
     compensation = 0.9999 if shape.reversibility > 0.5 and not shape.spreads else 0.85
-    diffusive = shape.exit_probability < _RARE_EXIT and shape.reversibility > 0.99
+    diffusive = (
+        shape.exit_probability < _RARE_EXIT and shape.reversibility > 0.99 and not shape.spreads
+    )
     if diffusive:
         yield _banded_within(chain, shape, _MULTIGRID / 2)
         yield multigrid(chain, True, _MULTIGRID)

@@ -19,7 +19,7 @@ _BURST = 3  # shifting and checking cost as much as a sweep, and so are done les
 
 
 def shifted_sweeps(chain: Chain, rival_passes: float) -> Method:
-    n, moves = chain.n_states, chain.moves
+    n, moves, work = chain.n_states, chain.moves, len(chain.targets) + chain.n_states
     moving = chain.moving
     slope = chain.exit_probability  # what a shift of 1 takes from the residual
     if not moving.all():
@@ -42,7 +42,7 @@ def shifted_sweeps(chain: Chain, rival_passes: float) -> Method:
                 if not (rate < 1 and math.log(left / goal.allowed(size)) < -most * math.log(rate)):
                     break
             for _ in range(_BURST):
-                total = sum(_sweep.spread(n, moves, chain.stay, residual, spare, values))
+                total = sum(_sweep.spread(n, moves, chain.stay, residual, spare, values, work=work))
                 residual, spare = spare, residual
         values += residual
         return values
