@@ -166,6 +166,8 @@ def _integer_action(entry: Any, n_actions: int) -> set[int]:
 
 def _likely(entry: Any, n_actions: int) -> set[int]:
     row = _row(entry, n_actions)
+    if row and not any(row):
+        return {NO_ACTION}
     proper = row and min(row) >= 0 and abs(sum(row) - 1) < 1e-6
     return {action for action, chance in enumerate(row) if chance > 0} if proper else set()
 

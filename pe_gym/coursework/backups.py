@@ -28,8 +28,8 @@ class Backups:
         self._maximises_outcomes = "outcomes" in mistakes.get("max_for_expectation", "")
         gamma = mistakes.get("gamma_ignored", case.gamma)
         self._terms = [
-            [_terms(outcomes, gamma, mistakes) for outcomes in actions.values()]
-            for actions in case.P.values()
+            [_terms(s, outcomes, gamma, mistakes) for outcomes in actions.values()]
+            for s, actions in case.P.items()
         ]
         self._last_action = len(self._terms[0]) - 1
         skipped = {len(case.P) - 1} if "last_state_skipped" in mistakes else set()
@@ -109,18 +109,21 @@ class Backups:
         return values[s]
 
 
-def _terms(outcomes: list[Outcome], gamma: float, mistakes: Mistakes) -> list[_Term]:
+def _terms(s: int, outcomes: list[Outcome], gamma: float, mistakes: Mistakes) -> list[_Term]:
     terms = []
     for p, successor, reward, done in _as_misread(outcomes, mistakes):
-        if done and "final_reward_dropped" in mistakes:
+        if "reward_ignored" in mistakes or (done and "final_reward_dropped" in mistakes):
             reward = 0
         if "reward_discounted" in mistakes and (
             not done or mistakes["reward_discounted"] == "always"
         ):
             reward *= gamma
-        paid = reward if "rewards_unweighted" in mistakes else p * reward
-        weight = 0 if done and "done_ignored" not in mistakes else p * gamma
-        terms.append(_Term(paid, weight, successor))
+        shares = {"sum": 1, "mean": 1 / len(outcomes)}
+        paid = shares.get(mistakes.get("rewards_unweighted", ""), p) * reward
+        weight = gamma if "next_values_unweighted" in mistakes else p * gamma
+        if "next_value_ignored" in mistakes or (done and "done_ignored" not in mistakes):
+            weight = 0
+        terms.append(_Term(paid, weight, s if "own_value_for_next" in mistakes else successor))
     if mistakes.get("successor_overwritten") == "chance":
         last = {term.successor: term for term in terms}
         return [t if t is last[t.successor] else t._replace(weight=0) for t in terms]

@@ -29,6 +29,19 @@ BUGS = {
         "rewards are not weighted by p",
         "Weight the whole outcome: use p * (r + gamma * V[s2]), not r + p * gamma * V[s2].",
     ),
+    "next_values_unweighted": Bug(
+        "next values are not weighted by p",
+        "Weight the whole outcome: use p * (r + gamma * V[s2]), not p * r + gamma * V[s2].",
+    ),
+    "reward_ignored": Bug("the reward is left out", "Each outcome is worth r + gamma * V[s2]."),
+    "next_value_ignored": Bug(
+        "only the first reward counts",
+        "Each outcome is worth r + gamma * V[s2]. If the backup says so, see that it makes more "
+        "than one sweep.",
+    ),
+    "own_value_for_next": Bug(
+        "the state's own value stands in for the next state's", "Use V[s2], not V[s]."
+    ),
     "probabilities_ignored": Bug(
         "outcomes are not weighted by p",
         "Multiply each outcome by its probability: p * (r + gamma * V[s2]).",
@@ -97,6 +110,10 @@ BUGS = {
     "values_not_returned": Bug(
         "the values returned are still the zeros that it began with",
         "Return the array that the last evaluation or sweep filled.",
+    ),
+    "policy_not_returned": Bug(
+        "the policy returned is action 0 in every state",
+        "Store each state's best action, and return that array.",
     ),
     "single_improvement": Bug(
         "the policy is improved only once",

@@ -50,6 +50,10 @@ class Case:
         ]
 
     @cached_property
+    def has_absorbing_ends(self) -> bool:
+        return all(self.terminal[to] for _, to, _, done in self.outcomes if done)
+
+    @cached_property
     def has_loop(self) -> bool:
         onward = {
             s: {to for row in actions.values() for _, to, _, done in row if not done}
@@ -257,7 +261,7 @@ _TANGLE = _case(
 def small_cases(kind: str, *, stochastic: bool = False) -> tuple[Case, ...]:
     """Cases without loops come first: a function that diverges has been diagnosed by then."""
     backups, lake = [case for case, _ in _BACKUPS], _lake()
-    choices = [*_DECISIONS, _LAST_STATE, *_COSTS, *_close_calls(), _MYOPIC]
+    choices = [*_DECISIONS, _LAST_STATE, *_COSTS, *_close_calls(), _MYOPIC, _many_choices()]
     if kind == IMPROVEMENT:
         return PROBE, *choices, _TANGLE, lake, _UNDISCOUNTED
     simple, looping = [PROBE, FRACTION, *backups, *_ENDS], [*_LOOPS, _TANGLE, lake]
@@ -282,6 +286,22 @@ def _close_calls() -> list[Case]:
             about = f"{case.about}, against a sure {sure:g}"
             cases.append(_case(about, first, *states[1:], *added, gamma=case.gamma))
     return cases
+
+
+def _many_choices() -> Case:
+    """Irregular decisions, too many for a wrong theory of a bug to predict by chance."""
+    random, end = np.random.default_rng(121), 14
+    states: list[_Actions | None] = []
+    for s in range(end):
+        successors = random.integers(s + 1, min(s + 3, end) + 1, size=(2, 2)).tolist()
+        rewards = random.integers(6, size=(2, 2)).tolist()
+        states.append(
+            [
+                [(p, to, float(r), to == end) for p, to, r in zip((0.25, 0.75), *row, strict=True)]
+                for row in zip(successors, rewards, strict=True)
+            ]
+        )
+    return _case("many decisions", *states, None, gamma=0.9)
 
 
 def _lake() -> Case:

@@ -4,26 +4,27 @@ Where two such sets fit equally well, only the bugs that they share are named.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from heapq import nlargest
 from itertools import combinations
 
 from pe_gym.coursework.answers import NO_ACTION, CaseAnswer
 from pe_gym.coursework.cases import Case
 from pe_gym.coursework.imitation import Imitation, NeverSettles
-from pe_gym.coursework.mistakes import BACKUP_BUGS, Mistake, possible_mistakes
+from pe_gym.coursework.mistakes import SHOWN_WITHOUT_LOOPS, Mistake, possible_mistakes
 from pe_gym.coursework.names import OPTIMAL_CONTROL, POLICY_ITERATION, VALUE_ITERATION
 
 _Theory = frozenset[Mistake]
 """A guess at what is wrong with a function."""
 
 _MOST_MISTAKES = 5
-_MOST_MISTAKES_IN_CHOICES = 3  # choices say less than values do
-_MOST_WORK = 300_000  # backups; a count, so that the diagnosis is the same on any computer
-_SETUP_WORK = 10
-_BEAM = 6
+_MOST_MISTAKES_IN_CHOICES = 2  # besides ignoring done; with more, almost any choices can be had
+_MOST_WORK = (
+    2_000_000  # outcomes backed up; a count, so that the diagnosis is the same on any computer
+)
+_SETUP_SWEEPS = 5
+_BEAM = 8
 _DECISIVE = 3
 _ALGORITHMS = {
     POLICY_ITERATION: (POLICY_ITERATION, VALUE_ITERATION),
@@ -76,7 +77,9 @@ class _Search:
     ) -> None:
         self._evidence, self._algorithm, self._tolerance = evidence, algorithm, tolerance
         small = [case for case in evidence if not case.is_env]
-        self._cases = sorted(small, key=lambda case: (case.has_loop, case.size))
+        # Simple cases come first, so that each step has one mistake to find.
+        self._cases = sorted(small, key=lambda c: (c.has_loop, not c.has_absorbing_ends, c.size))
+        self._mended: dict[Case, list[Mistake]] = {}
         self._answers: dict[tuple[_Theory, Case], CaseAnswer | None] = {}
         self._work_left: float = _MOST_WORK
         self._mistakes = possible_mistakes(algorithm) + self._floors_seen()
@@ -106,16 +109,24 @@ class _Search:
         """Without ``tries_pairs``, two mistakes are added at once only where no one will do."""
         has_values = self._evidence[self._cases[0]].values is not None
         by_size: dict[int, dict[_Theory, None]] = defaultdict(dict, {0: {frozenset(): None}})
-        most = _MOST_MISTAKES if has_values else _MOST_MISTAKES_IN_CHOICES
+        most = _MOST_MISTAKES if has_values else _MOST_MISTAKES_IN_CHOICES + 1
         for size in range(most + 1):
             reach = {theory: self._cases_explained(theory) for theory in by_size[size]}
             if fitting := self._likeliest([t for t in reach if reach[t] == len(self._cases)]):
-                return fitting
+                return list(dict.fromkeys(map(self._without_spares, fitting)))
             unfinished = [theory for theory in reach if reach[theory] < len(self._cases)]
-            for theory in nlargest(_BEAM * (size < most), unfinished, key=reach.__getitem__):
+            for theory in _varied(sorted(unfinished, key=lambda t: -reach[t])) * (size < most):
                 for grown in self._grown(theory, self._cases[reach[theory]], tries_pairs):
-                    by_size[len(grown)][grown] = None
+                    if has_values or _rare_mistakes(grown) <= _MOST_MISTAKES_IN_CHOICES:
+                        by_size[len(grown)][grown] = None
         return []
+
+    def _without_spares(self, theory: _Theory) -> _Theory:
+        """A mistake added on the way may have been made needless by a later one."""
+        for mistake in sorted(theory, key=str):
+            if self._cases_explained(theory - {mistake}) == len(self._cases):
+                theory -= {mistake}
+        return theory
 
     def _likeliest(self, theories: list[_Theory]) -> list[_Theory]:
         """Drops those that fit the student's choices only because they make many actions tie."""
@@ -148,9 +159,14 @@ class _Search:
     def _grown(self, theory: _Theory, case: Case, tries_pairs: bool) -> Iterator[_Theory]:
         before = self._answer(theory, case)
         mistakes = [m for m in self._mistakes if not any(_clash(m, other) for other in theory)]
-        if case.has_loop:  # a wrong backup has shown by now, though perhaps not its gamma
-            mistakes = [m for m in mistakes if m.bug not in BACKUP_BUGS or "gamma" in m.bug]
-        mending = [m for m in mistakes if self._explains(theory | {m}, case)]
+        if case.has_loop:
+            mistakes = [m for m in mistakes if m.bug not in SHOWN_WITHOUT_LOOPS]
+        # Loops are slow to imitate, so first try what mended this case for a sibling theory.
+        known = [m for m in mistakes if case.has_loop and m in self._mended.get(case, ())]
+        mending = [m for m in known if self._explains(theory | {m}, case)] or [
+            m for m in mistakes if self._explains(theory | {m}, case)
+        ]
+        self._mended[case] = mending or known
         yield from (theory | {m} for m in mending)
         if mending and not tries_pairs:
             return
@@ -181,7 +197,9 @@ class _Search:
             imitation, answer = Imitation(case, theory), None
             with suppress(NeverSettles):
                 answer = imitation.answer(self._algorithm, self._evidence.get(case, CaseAnswer()))
-            self._work_left -= imitation.backups + _SETUP_WORK
+            self._work_left -= (imitation.backups / len(case.P) + _SETUP_SWEEPS) * len(
+                case.outcomes
+            )
             self._answers[theory, case] = answer
         return self._answers[theory, case]
 
@@ -192,6 +210,20 @@ class _Search:
         if lowest >= 0 or any(m.variant[0] == lowest for m in usual):
             return []
         return [m._replace(variant=(lowest, m.variant[1])) for m in usual if m.variant[0] == -1]
+
+
+def _varied(theories: list[_Theory]) -> list[_Theory]:
+    """The first few, without letting the variants of one set of bugs crowd out the others."""
+    seen, kept = Counter[frozenset[str]](), []
+    for theory in theories:
+        bugs = frozenset(mistake.bug for mistake in theory)
+        seen[bugs] += 1
+        kept += [theory] * (seen[bugs] <= _BEAM // 2)
+    return kept[:_BEAM]
+
+
+def _rare_mistakes(theory: _Theory) -> int:
+    return sum(mistake.bug != "done_ignored" for mistake in theory)
 
 
 def _clash(one: Mistake, other: Mistake) -> bool:

@@ -4,6 +4,7 @@ import math
 
 from pe_gym.coursework.cases import SMALL_ENV, Case, small_cases
 from pe_gym.coursework.findings import Evidence, answer_fields
+from pe_gym.coursework.names import IMPROVEMENT
 from pe_gym.coursework.problems import Problem, standard_problems
 from pe_gym.coursework.report import CheckReport, EnvResult
 from pe_gym.coursework.reshaping import Shape, reshaped
@@ -13,6 +14,8 @@ from pe_gym.coursework.student.process import StudentProcess
 from pe_gym.coursework.trial import Trial
 
 _USUAL_SHAPES = (Shape(), Shape(4), Shape(4, 16), Shape(4, 64))
+_MOST_DENSE_STATES = 50  # where every state is listed as a successor, more would be slow
+_FARSIGHTED = 0.99
 _MOST_HANGS = 3
 # Seconds for a call that cannot change the verdict, on a small case and on an env.
 _BRIEF, _BRIEF_ON_ENV = 0.25, 1.5
@@ -28,13 +31,14 @@ class Examination:
     ) -> None:
         self._name, self._problem, self._timeout = signature.name, problem, timeout
         self._trial = Trial(process, signature, self._shapes(), timeout)
+        self._takes_theta = signature.takes("theta")
         self._has_failed = problem is None and self._trial.form.shape != Shape()
 
     def report(self, *, is_blank: bool) -> CheckReport:
         trial = self._trial
         judged, others = self._cases()
         for case in judged:
-            self._run(case, decides=case.gamma < 1)
+            self._run(case, decides=case.gamma < _FARSIGHTED)
         for case in others:
             self._run(case, decides=False)
         excused = [case for case in judged if self._is_excused(case)]
@@ -74,12 +78,16 @@ class Examination:
         # Right code may take a gamma of 0 to mean that none was given.
         alike = [c for c in cases if c.gamma and (problem is None or problem.resembles(c, kind))]
         others = [case for case in cases if case not in alike]
-        return alike + (self._cases_of(problem) if problem else []), others
+        if problem is None:
+            return alike, others
+        own = problem.cases(kind, stochastic=stochastic)
+        # A function's own threshold may be too coarse for a gamma that it was not written for.
+        if kind != IMPROVEMENT and self._takes_theta and len(own[0].outcomes) <= SMALL_ENV:
+            own.append(problem.farsighted)
+        return alike + self._in_own_form(own), others
 
-    def _cases_of(self, problem: Problem) -> list[Case]:
-        trial = self._trial
-        cases = problem.cases(trial.kind, stochastic=trial.takes_probabilities)
-        return [c for case in cases if (c := reshaped(case, trial.form.interface, Shape()))]
+    def _in_own_form(self, cases: list[Case]) -> list[Case]:
+        return [c for case in cases if (c := reshaped(case, self._trial.form.interface, Shape()))]
 
     def _run(self, case: Case, *, decides: bool) -> None:
         trial = self._trial
@@ -100,12 +108,14 @@ class Examination:
         return round(max(_BRIEF, 10 * slowest), 2)
 
     def _is_excused(self, case: Case) -> bool:
-        """Right code may refuse γ = 1, meet a singular matrix, or never clear a terminal value."""
+        """Right code may be slow near γ = 1, and at 1 may raise or never clear a terminal value."""
         trial = self._trial
-        if case.gamma < 1 or trial.is_right(case):
+        if case.gamma < _FARSIGHTED or trial.is_right(case):
             return False
         if (answer := trial.answers().get(case)) is None:
             return True
+        if case.gamma < 1:
+            return False
         values = answer.values or []
         at_ends = [value for value, end in zip(values, case.terminal, strict=False) if end]
         return any(at_ends) or not all(map(math.isfinite, values))
@@ -117,9 +127,11 @@ class Examination:
             return ()
         results = []
         for problem in standard_problems():
-            cases = self._cases_of(problem)
+            cases = self._in_own_form(
+                problem.cases(trial.kind, stochastic=trial.takes_probabilities)
+            )
             is_small = len(cases[0].outcomes) <= SMALL_ENV
-            if not is_small and trial.form.interface == ALBERTA:  # it lists all S² successors
+            if trial.form.interface == ALBERTA and problem.n_states > _MOST_DENSE_STATES:
                 continue
             had_failed = self._has_failed
             for case in cases:

@@ -21,7 +21,7 @@ class Evidence:
     judged: list[Case]
     """The cases that decide the verdict. The trial's other cases can only lead to remarks."""
     excused: list[Case]
-    """The cases at γ = 1 that a right function need not answer."""
+    """The cases at or near γ = 1 that a right function need not answer."""
     is_strict: bool
 
     def findings_and_remarks(self, *, is_blank: bool) -> tuple[list[Finding], list[Finding]]:
@@ -32,7 +32,7 @@ class Evidence:
         if assumption := self._assumption():
             (findings if self.is_strict else remarks).insert(0, assumption)
         if not findings:
-            replies = [self.trial.replies.get(case, {}) for case in self.excused]
+            replies = [self.trial.replies.get(case, {}) for case in self.excused if case.gamma == 1]
             remarks += [finding("needs_discount", reply.get("detail")) for reply in replies]
         return findings, remarks
 

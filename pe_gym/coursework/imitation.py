@@ -52,6 +52,8 @@ class Imitation:
             return CaseAnswer(self._evaluate(given))
         if "policy_unchanged" in self._mistakes:
             return CaseAnswer(actions=[{row.index(max(row))} for row in given])
+        if "policy_not_returned" in self._mistakes:
+            return self._with_first_actions(algorithm)
         if algorithm == IMPROVEMENT:
             return CaseAnswer(actions=self._greedy(given, self._case.policy_values.tolist()))
         if algorithm == POLICY_ITERATION:
@@ -62,6 +64,14 @@ class Imitation:
         if "values_not_returned" in self._mistakes:
             values = [0.0] * len(values)
         return CaseAnswer(values, actions)
+
+    def _with_first_actions(self, algorithm: str) -> CaseAnswer:
+        actions = [{0} for _ in self._states]
+        if algorithm == IMPROVEMENT:
+            return CaseAnswer(actions=actions)
+        if self._mistakes["policy_not_returned"] == "its values":
+            return CaseAnswer(self._evaluate(self._one_hot([0] * len(actions))), actions)
+        return CaseAnswer(self._sweep(self._for_values.best_value), actions)
 
     def _evaluate(self, policy: _Policy) -> list[float]:
         return self._sweep(lambda s, values: self._for_values.expectation(s, policy[s], values))
@@ -115,8 +125,9 @@ class Imitation:
         return self._evaluate(policy) if returned == "both new" else values, choices
 
     def _one_hot(self, actions: Sequence[int]) -> _Policy:
+        """A state left with no action gets a row of zeros."""
         choices = range(self._case.policy.shape[1])
-        return [[float(a == max(taken, 0)) for a in choices] for taken in actions]
+        return [[float(a == taken) for a in choices] for taken in actions]
 
     def _sweep(self, backup: Callable[[int, list[float]], float]) -> list[float]:
         mistakes, style = self._mistakes, self._style

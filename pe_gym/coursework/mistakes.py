@@ -23,12 +23,16 @@ _STARTS = ["first", "uniform", "given"]
 _EARLY_STOPS = list(product(_STARTS, ("old values", "both new", "both old")))
 """The start, and what is returned."""
 
-BACKUP_BUGS: dict[str, list[Any]] = {
+_BACKUP_BUGS: dict[str, list[Any]] = {
     "done_ignored": [None],
     "done_as_terminal": [None],
     "self_loop_as_terminal": [None],
     "final_reward_dropped": [None],
-    "rewards_unweighted": [None],
+    "rewards_unweighted": ["sum", "mean"],
+    "next_values_unweighted": [None],
+    "reward_ignored": [None],
+    "next_value_ignored": [None],
+    "own_value_for_next": [None],
     "probabilities_ignored": ["sum", "mean"],
     "reward_discounted": ["always", "unless done"],
     "gamma_ignored": [1.0, 0.5, 0.8, 0.9, 0.95, 0.99],
@@ -63,16 +67,23 @@ EARLY_STOP_BUGS: dict[str, list[Any]] = {
     "any_for_all": _EARLY_STOPS,
     "stable_last_state": _EARLY_STOPS,
 }
-_RETURN_BUGS: dict[str, list[Any]] = {"values_not_returned": [None]}
+_RETURN_BUGS: dict[str, list[Any]] = {
+    "values_not_returned": [None],
+    "policy_not_returned": ["best values", "its values"],
+}
+SHOWN_WITHOUT_LOOPS = {*_BACKUP_BUGS, *_CHOICE_BUGS} - {"gamma_ignored", "self_loop_as_terminal"}
 _STYLES = ("forward", "two arrays", "two arrays, returning the older", "backward")
+_ONE_SWEEP = [("arrays_aliased", 1, _STYLES[1]), ("arrays_aliased", 2, _STYLES[2])]
+"""These give just what ``next_value_ignored`` does, so that one stands for them."""
 
 
 @cache
 def possible_mistakes(algorithm: str) -> list[Mistake]:
-    in_backups = BACKUP_BUGS | (_EVALUATION_BUGS if algorithm == EVALUATION else _CHOICE_BUGS)
+    in_backups = _BACKUP_BUGS | (_EVALUATION_BUGS if algorithm == EVALUATION else _CHOICE_BUGS)
     others = {
         EVALUATION: _IN_PLACE_BUGS,
-        IMPROVEMENT: _IMPROVEMENT_BUGS | {"policy_unchanged": [None]},
+        IMPROVEMENT: _IMPROVEMENT_BUGS
+        | {"policy_unchanged": [None], "policy_not_returned": [None]},
         POLICY_ITERATION: _IN_PLACE_BUGS | _IMPROVEMENT_BUGS | EARLY_STOP_BUGS | _RETURN_BUGS,
         VALUE_ITERATION: _RETURN_BUGS,
     }[algorithm]
@@ -80,7 +91,12 @@ def possible_mistakes(algorithm: str) -> list[Mistake]:
     styles = () if algorithm == IMPROVEMENT else _STYLES
     return [
         *(Mistake(bug, v, place) for bug, v in _variants(in_backups) for place in places),
-        *(Mistake(bug, v, style=style) for bug, v in _variants(_SWEEP_BUGS) for style in styles),
+        *(
+            Mistake(bug, v, style=style)
+            for bug, v in _variants(_SWEEP_BUGS)
+            for style in styles
+            if (bug, v, style) not in _ONE_SWEEP
+        ),
         *(Mistake(bug, variant) for bug, variant in _variants(others)),
     ]
 

@@ -1,7 +1,8 @@
 """An env as cases, and the conventions that small cases must share to stand in for it."""
 
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import numpy as np
 
 from pe_gym.adapters import as_model
 from pe_gym.arrays import Mask
-from pe_gym.coursework.cases import Case
+from pe_gym.coursework.cases import SMALL_ENV, Case
 from pe_gym.coursework.names import EVALUATION, IMPROVEMENT
 from pe_gym.errors import ModelError
 from pe_gym.exact.planning import solve
@@ -48,8 +49,15 @@ class Problem:
             return [self._best, self._mixed if stochastic else self._arbitrary]
         return [self._best, self._arbitrary] if kind == IMPROVEMENT else [self._arbitrary]
 
+    @cached_property
+    def farsighted(self) -> Case:
+        """Shows whether a function sweeps for long enough."""
+        return replace(self._best, gamma=0.99)
+
     def resembles(self, case: Case, kind: str) -> bool:
         """Whether the case asks nothing of a function that this env does not."""
+        if self.gamma < case.gamma < 1 and len(self._best.outcomes) <= SMALL_ENV:
+            return False  # how many sweeps are needed is for the env itself to say
         if not _features(case) <= self._features:
             return False
         lowest = min(_lowest_max(own, kind) for own in self.cases(kind))
@@ -109,6 +117,7 @@ def _features(case: Case) -> set[str]:
             len(set(map(len, case.P[s].values()))) > 1 for s in acting
         ),
         "states that lead only to themselves": any(map(case.only_repeats, acting)),
+        "unequal chances": any(len({round(o[0], 9) for o in row}) > 1 for row in rows),
         "repeated successors": any(len({o[1] for o in row}) < len(row) for row in rows),
         "ends that do not absorb": not all(case.terminal[s] for s in ends),
         "ends in which episodes also act": not ends.isdisjoint(acting),

@@ -138,10 +138,11 @@ class CheckReport(_Judged):
 
     def blocks(self) -> list[Block]:
         label = "Reason" if self.verdict == NOT_CHECKED or "not_written" in self.bugs else "Bug"
+        where = f", harmless on {self.env}" * bool(self.env)
         return [
             Verbatim("\n".join(self._heading())),
             *(Verbatim(f"{label}: {each}") for each in self.findings),
-            *(Verbatim(f"Remark: {each.text(with_example=False)}") for each in self.remarks),
+            *(Verbatim(f"Remark{where}: {each.text(with_example=False)}") for each in self.remarks),
         ]
 
     def _heading(self) -> Iterator[str]:

@@ -39,7 +39,7 @@ def reshaped(case: Case, interface: str, shape: Shape) -> Case | None:
 
 def _with_absorbing_ends(case: Case) -> Case:
     """Sends each ``done`` transition to a terminal state, so that the flag adds nothing."""
-    if all(case.terminal[to] for _, to, _, done in case.outcomes if done):
+    if case.has_absorbing_ends:
         return case
     case = _with_terminals(case, 0 if any(case.terminal) else 1)
     end = case.terminal.index(True)

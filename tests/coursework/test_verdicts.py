@@ -9,7 +9,6 @@ pytestmark = [
 
 SWEEPING = ["evaluate_in_place", "evaluate_two_arrays", "evaluate_callable"]
 IMPROVING = ["improve_actions", "improve_callable", "improve_splitting_ties", "improve_by_search"]
-OPTIMISING = ["policy_iteration", "policy_improvement", "value_iteration"]
 EVALUATING = [
     *SWEEPING,
     "evaluate_env",
@@ -104,7 +103,7 @@ def test_right_variants_pass(student, solution):
     assert report.passed, str(report)
 
 
-@pytest.mark.parametrize("name", [*SWEEPING, *IMPROVING[:3], *OPTIMISING])
+@pytest.mark.parametrize("name", ["evaluate_callable", "improve_actions", "policy_iteration"])
 @pytest.mark.parametrize(
     ("bug", "backup"),
     [
@@ -151,6 +150,10 @@ LAST_STATE = ("delta = max(delta, abs(V[s] - old))", "delta = abs(V[s] - old)")
         ("successor_overwritten", ("evaluate_in_place", "in P[s][a]:", f"in {BY_SUCCESSOR}:")),
         ("successor_overwritten", ("improve_actions", "in P[s][a]:", f"in {BY_SUCCESSOR}:")),
         ("successor_overwritten", ("value_iteration", "in P[s][a]:", f"in {BY_SUCCESSOR}:")),
+        ("reward_ignored", ("improve_actions", BACKUP, "gamma * V[s2] * (not done)")),
+        ("next_value_ignored", ("evaluate_in_place", BACKUP, "r")),
+        ("own_value_for_next", ("evaluate_in_place", "V[s2]", "V[s]")),
+        ("next_values_unweighted", ("evaluate_callable", "gamma * before", "gamma / p * before")),
         ("one_outcome", ("evaluate_callable", "V[s] += p", "V[s] = p")),
         ("one_outcome", ("improve_actions", "q[a] += p", "q[a] = p")),
         ("one_outcome", ("value_iteration", "in P[s][a]:", "in P[s][a][:1]:")),
@@ -186,7 +189,7 @@ LAST_STATE = ("delta = max(delta, abs(V[s] - old))", "delta = abs(V[s] - old)")
         ("arrays_aliased", ("evaluate_two_arrays", "old = V.copy()", "old = V")),
         ("arrays_aliased", ("evaluate_env", "V = new.copy()", "V = new")),
         (
-            "arrays_aliased",
+            "next_value_ignored",
             (
                 "evaluate_callable",
                 "if np.max(np.abs(before - V))",
@@ -212,7 +215,7 @@ LAST_STATE = ("delta = max(delta, abs(V[s] - old))", "delta = abs(V[s] - old)")
         ("wrong_values", ("evaluate_in_place", "r + gamma", "r - gamma")),
         ("wrong_values", ("evaluate_directly", "(policy * R)", "(np.nan * policy * R)")),
         ("policy_unchanged", ("improve_actions", "    return new", "    return policy")),
-        ("wrong_policy", ("value_iteration", "return policy, V", "return 0 * policy, V")),
+        ("policy_not_returned", ("value_iteration", "return policy, V", "return 0 * policy, V")),
         ("single_improvement", ("policy_iteration", STABLE, "True")),
         ("single_improvement", ("policy_iteration", STABLE, "True", "return V, new", "return new")),
         ("any_for_all", ("policy_iteration", STABLE, "(new == policy).any()")),

@@ -5,7 +5,7 @@ import functools
 import sys
 import time
 from collections.abc import Callable
-from types import ModuleType
+from types import GeneratorType, ModuleType
 from typing import Any, ClassVar
 
 import gymnasium
@@ -68,10 +68,20 @@ def install(current_env: Callable[[], Any]) -> None:
         vars(module).update(tqdm=_SilentBar, trange=lambda *ends, **_: _SilentBar(range(*ends)))
     for name, value in _DROPPED_FROM_NUMPY.items():
         vars(np).setdefault(name, value)
+    vars(np)["sum"] = _summing_generators(np.sum)
     vars(sys)["maxint"] = sys.maxsize
     vars(time).update(sleep=_do_nothing, clock=time.process_time)
     vars(builtins).update(xrange=range, reduce=functools.reduce, long=int, raw_input=input)
     vars(builtins).update(print=_do_nothing, display=_do_nothing)
+
+
+def _summing_generators(numpy_sum: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy used to hand a generator to Python's ``sum``, and now refuses it."""
+
+    def summed(a: Any, *options: Any, **named: Any) -> Any:
+        return sum(a) if isinstance(a, GeneratorType) else numpy_sum(a, *options, **named)
+
+    return summed
 
 
 def _do_nothing(*_: Any, **__: Any) -> None:

@@ -79,7 +79,7 @@ class Server:
     def _excuse(self, error: BaseException) -> str | None:
         if isinstance(error, AttributeError) and isinstance(error.obj, CourseEnv):
             return f"it uses the env's {error.name}, which the checker's models do not have"
-        if "'Missing'" in str(error):
+        if "'Missing'" in str(error) and not Missing.used:
             return "it uses a name whose import or assignment failed"
         return self._submission.excuse(error)
 

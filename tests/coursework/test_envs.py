@@ -1,0 +1,61 @@
+"""The teacher's env decides which habits are bugs."""
+
+import gymnasium as gym
+import pytest
+
+import pe_gym as pe
+from pe_gym.coursework import examination, problems
+
+pytestmark = pytest.mark.usefixtures("same_process")
+
+NO_DONE = " * (not done)", ""
+CLIFF = next(name for name in gym.registry if name.startswith("CliffWalking-"))
+
+
+@pytest.mark.parametrize(
+    ("habit", "solution"),
+    [
+        ("done_ignored", ("evaluate_two_arrays", *NO_DONE)),
+        ("max_from_zero", ("improve_by_search", "-np.inf", "0")),
+        ("last_state_skipped", ("evaluate_two_arrays", "s in range(nS)", "s in range(nS - 1)")),
+        ("assumes_action_count", ("improve_actions", "for a in P[s]:", "for a in range(4):")),
+    ],
+)
+def test_a_habit_is_a_remark_where_it_is_harmless(student, habit, solution):
+    report = pe.check(student(*solution), env=gym.make("FrozenLake-v1"))
+    assert (report.verdict, [each.bug for each in report.remarks]) == ("passed", [habit])
+    assert pe.check(student(*solution)).bugs == [habit]
+
+
+def test_ignoring_done_fails_where_the_ends_do_not_absorb(student):
+    report = pe.check(student("evaluate_two_arrays", *NO_DONE), env=gym.make(CLIFF))
+    assert report.bugs == ["done_ignored"]
+
+
+def test_a_bug_is_told_from_a_habit(student):
+    function = student("evaluate_directly", "s2] += p * (not done)", "s2] = p")
+    report = pe.check(function, env=gym.make("FrozenLake-v1"))
+    assert report.bugs == ["successor_overwritten"]
+    assert [each.bug for each in report.remarks] == ["done_ignored"]
+    assert pe.check(function, env=gym.make("FrozenLake-v1", is_slippery=False)).passed
+
+
+def test_the_report_says_on_which_standard_envs_it_is_right(student, monkeypatch):
+    monkeypatch.setattr(examination, "standard_problems", problems.standard_problems)
+    report = pe.check(student("evaluate_two_arrays", *NO_DONE))
+    assert [each.outcome for each in report.standard_envs] == ["right", "right", "wrong", "wrong"]
+    assert "Right on FrozenLake-v1, FrozenLake8x8-v1.\nWrong on CliffWalking" in str(report)
+
+
+def test_at_gamma_1_a_wrong_answer_fails_and_no_answer_is_a_remark(student):
+    start = "    V = np.zeros(nS)\n"
+    clipped = student("evaluate_two_arrays", start, start + "    gamma = min(gamma, 0.99)\n")
+    assert [each.example.gamma for each in pe.check(clipped).findings] == [1]
+    report = pe.check(student("evaluate_two_arrays", start, start + "    assert gamma < 1\n"))
+    assert (report.verdict, report.remarks[0].bug) == ("passed", "needs_discount")
+
+
+def test_a_large_env_is_refused(student):
+    table = {s: {0: [(1.0, s, 0.0, True)]} for s in range(50_001)}
+    with pytest.raises(ValueError, match="at most 50,000"):
+        pe.check(student("value_iteration"), env=table)

@@ -1,0 +1,236 @@
+"""Files as students hand them in, in the styles of the big courses."""
+
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+import pe_gym as pe
+
+pytestmark = pytest.mark.usefixtures("small_cases_only")
+
+IMPROVE = """
+def policy_improvement(P, V, gamma):
+    def q(s, a):
+        return sum(p * (r + gamma * V[t] * (not done)) for p, t, r, done in P[s][a])
+    return [max(P[s], key=lambda a: q(s, a)) for s in P]
+"""
+
+PYTHON_2 = """
+import numpy as np, gym, time
+from lake_envs import *
+from tqdm import trange
+from plots import draw
+LOWEST = -np.infty
+lake = gym.make("FrozenLake-v0")
+
+def valueIteration(env, max_iterations=20):
+\tV = np.zeros(N, dtype=np.float)
+        for sweep in trange(max_iterations):
+\t\tfor s in xrange(N):
+\t\t\tbest = LOWEST
+\t\t\tfor a, row in lake.P[s].iteritems():
+\t\t\t\tq = np.sum(p * (r + DISCOUNT * V[t] * (not d)) for p, t, r, d in row)
+\t\t\t\tbest = max(best, q)
+\t\t\tV[s] = best
+\tprint "values:", (V,
+\t\tN); time.sleep(60)
+\tprint
+\tdraw(V)
+\topen("saved.txt", "w").close()
+\treturn V
+
+def play(env, policy):
+\twhile True: env.step(policy[0])
+
+if __name__ == "__main__":
+\tDISCOUNT = 0.9
+\tprint valueIteration(lake)
+\traw_input()
+"""
+
+BERKELEY = """
+import numpy as np
+
+def compute_vpi(pi, mdp, gamma):
+    A, b = np.eye(16), np.zeros(16)
+    for s in range(16):
+        for outcome in mdp.P[s][pi[s]]:
+            A[s, outcome[1]] -= gamma * outcome[0]
+            b[s] += outcome[0] * outcome[2]
+    return np.linalg.solve(A, b)
+
+def value_iteration(mdp, gamma, nIt):
+    history, choices = [np.zeros(mdp.nS)], []
+    for _ in range(nIt):
+        q = [[sum(p * (r + gamma * history[-1][t]) for p, t, r in row) for row in rows.values()]
+             for rows in mdp.P.values()]
+        history.append(np.max(q, axis=1))
+        choices.append(np.argmax(q, axis=1))
+    return history, choices
+"""
+
+ALBERTA = """
+def backup(env, V, pi, s, gamma):
+    V[s] = sum(pi[s, a] * p * (r + gamma * V[t])
+               for a in env.A for t, (r, p) in enumerate(env.transitions(s, a)))
+
+def evaluate_policy(env, V, pi, gamma, theta):
+    while True:
+        old = V.copy()
+        for s in env.S:
+            backup(env, V, pi, s, gamma)
+        if abs(V - old).max() < theta:
+            return
+"""
+
+PRACTICAL_RL = """
+def get_optimal_action(mdp, state_values, state, gamma=0.9):
+    def q(a):
+        return sum(p * (mdp.get_reward(state, a, t) + gamma * state_values[t])
+                   for t, p in mdp.get_next_states(state, a).items())
+    return None if mdp.is_terminal(state) else max(mdp.get_possible_actions(state), key=q)
+
+def compute_vpi(mdp, policy, gamma):
+    <YOUR CODE>
+    return <YOUR CODE>
+"""
+
+CLASS = """
+import numpy as np
+from course import Agent
+
+class Student(Agent):
+    def __init__(self, env):
+        self.env, self.gamma = env, 0.9
+        self.V, self.policy = np.zeros(env.nS), np.zeros(env.nS, int)
+
+    def q(self, s, a):
+        return sum(p * (r + self.gamma * self.V[t] * (not d)) for p, t, r, d in self.env.P[s][a])
+
+    def improve(self):
+        for s in range(self.env.nS):
+            self.policy[s] = np.argmax([self.q(s, a) for a in range(self.env.nA)])
+"""
+
+
+@pytest.fixture
+def submit(tmp_path):
+    def verdicts(code, name="work.py", **options):
+        (tmp_path / name).write_bytes(code if isinstance(code, bytes) else code.encode())
+        report = pe.check(tmp_path / name, **options)
+        verdicts.text = str(report)
+        return {each.function: (each.verdict, *each.bugs) for each in report.functions}
+
+    return verdicts
+
+
+def notebook(*sources):
+    cells = [{"cell_type": "code", "source": source.splitlines(True)} for source in sources]
+    return json.dumps({"cells": [{"cell_type": "markdown", "source": "def f(:"}, *cells]})
+
+
+def test_a_python_2_script_with_stale_imports_and_globals(submit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = PYTHON_2.replace("\n\ndef valueI", "\nN = lake.observation_space.n\n\ndef valueI")
+    assert submit(code) == {"valueIteration": ("passed",)}
+    assert [path.name for path in Path().iterdir()] == ["work.py"]
+
+
+@pytest.mark.usefixtures("same_process")
+class TestWithoutAProcess:
+    def test_a_notebook_with_magics_in_which_the_last_definition_counts(self, submit):
+        cells = [
+            "%matplotlib inline\nif True:\n    !pip install gym\nimport absent",
+            "%%bash\ndef value_iteration(P, gamma): exit",
+            IMPROVE.replace("max(", "min("),
+            "Some prose, left in a code cell.\nraise SystemExit",
+            "%%time" + IMPROVE + "policy_improvement = policy_improvement(0, 0, 0)",
+        ]
+        assert submit(notebook(*cells), "a.ipynb") == {"policy_improvement": ("passed",)}
+        cells.append(IMPROVE.replace("gamma *", "1 / 0 *"))
+        assert submit(notebook(*cells), "a.ipynb") == {"policy_improvement": ("failed", "raised")}
+        assert "a.ipynb, code cell 6, line 4" in submit.text
+
+    def test_berkeley(self, submit):
+        assert submit(BERKELEY) == {
+            "compute_vpi": ("failed", "assumes_state_count"),
+            "value_iteration": ("passed",),
+        }
+        lake = gym.make("FrozenLake-v1")
+        assert submit(BERKELEY, env=lake, kind="policy_evaluation") == {"compute_vpi": ("passed",)}
+
+    def test_alberta(self, submit):
+        assert submit(ALBERTA) == {"evaluate_policy": ("passed",)}
+        wrong = ALBERTA.replace("(r + gamma * V[t])", "gamma * (r + V[t])")
+        assert submit(wrong) == {"evaluate_policy": ("failed", "reward_discounted")}
+
+    def test_practical_rl(self, submit):
+        assert submit(PRACTICAL_RL) == {
+            "get_optimal_action": ("passed",),
+            "compute_vpi": ("failed", "not_written"),
+        }
+
+    def test_a_method_that_keeps_its_inputs_and_result_in_attributes(self, submit):
+        assert submit(CLASS) == {"Student.improve": ("passed",)}
+        wrong = CLASS.replace("argmax", "argmin")
+        assert submit(wrong) == {"Student.improve": ("failed", "best_not_taken")}
+
+    def test_a_function_is_found_by_its_parameters(self, submit):
+        code = IMPROVE.replace("policy_improvement", "part_b")
+        assert submit(code) == {"part_b": ("passed",)}
+        unclear = code.replace("max(P[s], key=lambda a: q(s, a))", "int(q(s, 0) > 3)")
+        assert submit(unclear) == {"part_b": ("not_checked", "unknown_purpose")}
+
+    def test_a_global_gamma_does_not_hide_an_ignored_parameter(self, submit):
+        code = "GAMMA = 0.9" + IMPROVE.replace("gamma *", "GAMMA *")
+        assert submit(code) == {"policy_improvement": ("failed", "gamma_ignored")}
+        assert submit(code.replace(", gamma)", ")")) == {"policy_improvement": ("passed",)}
+
+    @pytest.mark.parametrize("body", ["return [0] * nS, [0] * nS", "pass", "return new_values"])
+    def test_starter_code_gets_no_bug(self, submit, body):
+        code = f"def value_iteration(P, nS, nA, gamma=0.9):\n    {body}"
+        assert submit(code) == {"value_iteration": ("failed", "not_written")}
+
+    @pytest.mark.parametrize(
+        ("before", "edit", "reason"),
+        [
+            ("from tools import weigh", ("p * (", "weigh(p) * ("), "weigh"),
+            ("from tools import *", ("p * (", "weigh(p) * ("), "perhaps from tools"),
+            ("for k in [1]: pass", ("p * (", "k * p * ("), "only the file's script sets"),
+            ("", ("def q(s, a):", "def q(s, a)"), "work.py, line 3"),
+            ("", ("(P, V, gamma):", "(env, V, gamma):\n    P = env.table"), "env's table"),
+            ("", ("P[s][a]", "P[s, a]"), "KeyError"),
+        ],
+    )
+    def test_what_stands_in_the_way_is_not_called_wrong(self, submit, before, edit, reason):
+        assert submit(before + IMPROVE.replace(*edit))["policy_improvement"][0] == "not_checked"
+        assert reason in submit.text
+        assert "Bug" not in submit.text
+        assert "FAILED" not in submit.text
+
+    @pytest.mark.parametrize(
+        ("name", "code", "reason"),
+        [
+            ("a.py", IMPROVE.encode("utf-16"), "save it as UTF-8"),
+            ("a.py", "print(1)", "defines no function"),
+            ("a.py", "x = 1\n" * 30_000, "the limit is"),
+            ("a.ipynb", notebook(IMPROVE)[:-9], "not a notebook"),
+            ("a.ipynb", "[]", "not a notebook"),
+        ],
+        ids=range(5),
+    )
+    def test_a_file_with_nothing_to_check_says_why(self, submit, name, code, reason):
+        assert submit(code, name)[""][0] == "not_checked"
+        assert reason in submit.text
+
+    def test_methods_and_globals_in_memory(self):
+        names = {"__name__": "__main__"}
+        exec(CLASS.replace("from course import Agent", "Agent = object"), names)
+        exec("GAMMA = 0.9" + IMPROVE.replace(", gamma)", ")").replace("gamma", "GAMMA"), names)
+        student, lake = names["Student"], gym.make("FrozenLake-v1").unwrapped
+        lake.nS = 16
+        for item in (student, student.improve, student(lake).improve, names["policy_improvement"]):
+            assert pe.check(item).verdict == "passed"
+        assert names["GAMMA"] == 0.9
