@@ -48,6 +48,8 @@ class Cells(NamedTuple):
 def cells_of(columns: Columns, name: str) -> Cells:
     column = columns.named[name]
     if column.dtype.kind in "biuf":
+        if column.dtype.kind == "f" and np.abs(column).max() < 2**53 and not (column % 1).any():
+            column = column.astype(np.int64)
         parts = column.reshape(len(column), -1).T
         codes, examples = distinct_rows(*(np.unique_inverse(part)[1] for part in parts))
         examples_cells = column[examples, 0] if column.shape[1:] == (1,) else column[examples]

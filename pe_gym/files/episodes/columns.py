@@ -110,7 +110,24 @@ def _of_file(path: Path) -> Columns:
     data = read_bytes(path, _MOST_TEXT_BYTES)
     if data.startswith((b"PK\3\4", b"PAR1", b"\x89HDF")):
         raise ValueError("this is no CSV or .npz file; save it as one, or pass a data frame")
-    return _of_sheet(read_sheet(check_lines(decoded(data))))
+    text = check_lines(decoded(data))
+    return _of_plain_numbers(text) or _of_sheet(read_sheet(text))
+
+
+def _of_plain_numbers(text: str) -> Columns | None:
+    """A header, then numbers and commas alone, as programs write. NumPy reads these far faster."""
+    header, *lines = text.replace("True", "1").replace("False", "0").splitlines()
+    titles = header.split(",")
+    try:
+        places = _named(zip(titles, range(len(titles)), strict=True))
+        table = np.loadtxt(lines, delimiter=",", comments=None, ndmin=2) if any(lines) else None
+    except ValueError:
+        return None
+    if table is None or table.shape != (len(lines), len(titles)):
+        return None
+    return Columns(
+        {name: table[:, at] for name, at in places.items()}, lambda row: f"line {row + 2}"
+    )
 
 
 def _of_sheet(sheet: Sheet) -> Columns:

@@ -9,6 +9,13 @@ from pe_gym.exact.forecast.moments import Moments
 ORDER = 8
 """The highest moment used. Higher ones would narrow an interval by only a few percent."""
 
+_MOST_UPDATES_AT_FULL_ORDER = 1e8
+
+
+def order_for(updates: int) -> int:
+    """A huge forecast stops at the fourth moment: far less work, for a wider interval."""
+    return ORDER if updates <= _MOST_UPDATES_AT_FULL_ORDER else 4
+
 
 def mean_radius(moments: Moments, count: int, risk: float) -> float:
     """The mean of ``count`` draws is further than this from the true mean with chance ≤ ``risk``.

@@ -13,7 +13,7 @@ from pe_gym.exact.policies import episode_process
 from pe_gym.limits import MAX_HORIZON, checked_gamma
 from pe_gym.model import Model
 from pe_gym.results import Block, Result, Table, number
-from pe_gym.sampling.comparing.bounds import ORDER, mean_radius
+from pe_gym.sampling.comparing.bounds import mean_radius, order_for
 from pe_gym.sampling.comparing.checks import Check, ending_checks, mean_check
 from pe_gym.sampling.comparing.claims import claimed_model
 from pe_gym.sampling.comparing.evidence import Contradiction, weigh
@@ -125,9 +125,10 @@ def compared(origin: Origin, world: Any, claim: Model, policy: Any, request: Req
             "checked through the mean return alone, whose interval is wider for that.",
         )
     require_steps(process.horizon)
-    forecast = forecast_of(process, request.discount, ORDER)
+    order = order_for(len(process.entries) * (process.horizon or 1))
+    forecast = forecast_of(process, request.discount, order)
     check_stored(request.episodes * forecast.length)
-    lengths = length_moments(process, forecast.flows, ORDER)
+    lengths = length_moments(process, forecast.flows, order)
     played = process.within(process.horizon or _longest_plausible(lengths, request.episodes))
     if isinstance(world, Model) and world is not claim:
         played = episode_process(world, process.policy, request.gamma, played.horizon)

@@ -21,13 +21,12 @@ from pe_gym.sampling.prediction.estimators import (
     Estimator,
     estimators_for,
 )
-from pe_gym.sampling.prediction.intervals import LEVEL, effective_size, radius_of
+from pe_gym.sampling.prediction.intervals import FEW_EPISODES, LEVEL, effective_size, radius_of
 from pe_gym.sampling.prediction.problems import PredictionProblem
 from pe_gym.sampling.prediction.samples import StartFit
 from pe_gym.sampling.prediction.targets import bootstraps, target_of
 
 NO_EXACT_VALUE = (ModelError, PolicyError, ConvergenceError)
-_FEW_EPISODES = 30
 _UNCOVERED = " (the policy's discounted chance of an action never tried)"
 
 
@@ -116,7 +115,8 @@ class Estimate(Result):
         if self._start is None:
             return None
         least, most = self.problem.value_limits
-        radius = radius_of(self._start, self.problem.spread)
+        possible = most - least if np.isfinite(most - least) else 0.0
+        radius = radius_of(self._start, self.episodes.returns(self.gamma), possible)
         low, high = self.start_range or (self._start.value, self._start.value)
         # It stops at the possible values, unless the estimate itself lies beyond them.
         least, most = np.fmin(least, low), np.fmax(most, high)
@@ -193,7 +193,7 @@ class Estimate(Result):
                 "The episodes never tried some actions that the policy takes. The range lets each "
                 f"be worth from {low:.4g} to {high:.4g}, which the known rewards allow."
             )
-        if size is not None and size < _FEW_EPISODES < len(episodes):
+        if size is not None and size < FEW_EPISODES < len(episodes):
             yield "Few episodes carry the weight, so importance sampling is unreliable here."
         early = episodes.truncated & (episodes.lengths < (episodes.horizon or np.inf))
         if early.any() and not bootstraps(self.estimator):

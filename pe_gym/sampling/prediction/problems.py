@@ -1,7 +1,7 @@
 """What all the estimators of one call share: the episodes, the policies and the first guess."""
 
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -56,18 +56,11 @@ class PredictionProblem:
     def value_limits(self) -> tuple[float, float]:
         """The least and most that an action can be worth, given the rewards that are known."""
         steps, model = self.episodes.steps, self.episodes.origin.known
-        paid: Iterable[Any] = [(steps.rewards, steps.done)]
+        paid = [(steps.rewards, steps.done)]
         if model is not None and not self.episodes.origin.discovered_late:
-            paid = [*paid, (model.outcomes.rewards, model.outcomes.done)]
+            paid.append((model.outcomes.rewards, model.outcomes.done))
         rewards, done = map(np.concatenate, zip(*paid, strict=True))
         return value_limits(rewards, done, self.gamma)
-
-    @cached_property
-    def spread(self) -> float:
-        """How far apart returns lie. If no two differ, how far apart they could."""
-        low, high = self.value_limits
-        seen = float(np.ptp(self.episodes.returns(self.gamma)))
-        return seen or (high - low if np.isfinite(high - low) else 0.0)
 
     @cached_property
     def _sample(self) -> Sample:
