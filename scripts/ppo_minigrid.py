@@ -31,15 +31,20 @@ class Rollouts(BaseCallback):
 
     def __init__(self, model):
         super().__init__()
-        self.exact_model, self.steps, self.means = model, [], []
+        self.exact_model, self.means = model, {}
 
     def _on_step(self):
         if self.num_timesteps % EVERY == 0:
-            policy = pe.as_policy(self.model, self.exact_model, deterministic=False)
-            played = pe.rollout(make_env(), policy, episodes=EPISODES, seed=self.num_timesteps)
-            self.steps.append(self.num_timesteps)
-            self.means.append(played.returns(1).mean())
+            self._play()
         return True
+
+    def _on_training_end(self):
+        self._play()
+
+    def _play(self):
+        policy = pe.as_policy(self.model, self.exact_model, deterministic=False)
+        played = pe.rollout(make_env(), policy, episodes=EPISODES, seed=self.num_timesteps)
+        self.means[self.num_timesteps] = played.returns(1).mean()
 
 
 if __name__ == "__main__":
@@ -51,10 +56,16 @@ if __name__ == "__main__":
     figure = private_figure()
     ax = pe.plot_learning(exact.tracker, exact.greedy_tracker, ax=figure.add_subplot())
     label = f"sampled policy, mean of {EPISODES} episodes"
-    dots = ax.plot(noisy.steps, noisy.means, "o:", color=COLOURS[0], alpha=0.5, ms=4, lw=1)
+    steps, means = zip(*noisy.means.items(), strict=True)
+    dots = ax.plot(steps, means, "o:", color=COLOURS[0], alpha=0.5, ms=4, lw=1)
     shown = ax.get_legend()
     labels = [text.get_text().replace("policy", "policy, exact") for text in shown.get_texts()]
-    ax.legend([*shown.legend_handles, *dots], [*labels, label], loc="lower right")
+    ax.legend(
+        [*shown.legend_handles, *dots],
+        [*labels, label],
+        loc="lower center",
+        bbox_to_anchor=(0.65, 0.05),
+    )
     picture_of(figure).save(IMAGE)
     print(exact.tracker, exact.greedy_tracker, sep="\n\n")
-    print("largest error of the rollouts:", abs(noisy.means - exact.tracker.values[1:]).max())
+    print("largest error of the rollouts:", abs(means - exact.tracker.values[1:]).max())

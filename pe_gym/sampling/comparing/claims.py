@@ -1,5 +1,6 @@
 """The model that a comparison puts to the test."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ from gymnasium import spaces
 
 from pe_gym.adapters import as_model
 from pe_gym.adapters.wrappers import tightest
+from pe_gym.arrays import owners
 from pe_gym.errors import ModelError
 from pe_gym.model import Model
+from pe_gym.sampling.play.episodes import Episodes, Log
 from pe_gym.sampling.play.origins import Origin, interface_of, limit_of
 from pe_gym.sampling.play.positions import Positions
 
@@ -20,6 +23,23 @@ def claimed_model(origin: Origin, world: Any, model: Any) -> Model:
         return origin.model(world)
     except ModelError as error:
         raise ModelError(f"{error}. To test a table of your own against it, pass model=") from error
+
+
+def as_the_model_ends(model: Model, episodes: Episodes) -> Episodes:
+    """An env may report its own step limit as termination. A model with a clock calls it a cut."""
+    at_limit = episodes.terminated & (episodes.lengths == model.time_limit)
+    if model.clock is None or not at_limit.any():
+        return episodes
+    steps, outcomes, index = episodes.steps, model.outcomes, model.interface.index
+    states, actions = np.divmod(owners(outcomes.offsets)[outcomes.done], model.n_actions)
+    endings = set(
+        zip(index[states], actions, index[outcomes.successors[outcomes.done]], strict=True)
+    )
+    seen, done = episodes.positions_in(model.interface), steps.done.copy()
+    for last in steps.offsets[1:][at_limit] - 1:
+        step = seen[steps.states[last]], steps.actions[last], seen[steps.successors[last]]
+        done[last] = step in endings
+    return replace(episodes, record=Log(steps._replace(done=done), episodes.distinct_observations))
 
 
 def _fitted(claim: Model, origin: Origin, world: Any) -> Model:

@@ -15,7 +15,7 @@ from pe_gym.model import Model
 from pe_gym.results import Block, Result, Table, number
 from pe_gym.sampling.comparing.bounds import mean_radius, order_for
 from pe_gym.sampling.comparing.checks import Check, ending_checks, mean_check
-from pe_gym.sampling.comparing.claims import claimed_model
+from pe_gym.sampling.comparing.claims import as_the_model_ends, claimed_model
 from pe_gym.sampling.comparing.evidence import Contradiction, weigh
 from pe_gym.sampling.play.actors import require_steps, takes_masks
 from pe_gym.sampling.play.episodes import Episodes
@@ -143,7 +143,9 @@ def compared(origin: Origin, world: Any, claim: Model, policy: Any, request: Req
 def _judged(
     forecast: Forecast, lengths: Moments, sampled: Episodes, notes: tuple[str, ...]
 ) -> Comparison:
-    model, steps, gamma = forecast.model, sampled.steps, forecast.gamma
+    model, gamma = forecast.model, forecast.gamma
+    sampled = as_the_model_ends(model, sampled)
+    steps = sampled.steps
     magnitude = steps._replace(rewards=np.abs(steps.rewards)).returns(gamma).mean()
     slack = REWARD_TOLERANCE * float(magnitude)
     checks = (

@@ -11,6 +11,7 @@ from scipy import stats
 import pe_gym as pe
 from pe_gym.exact.forecast.forecasting import forecast_of
 from pe_gym.exact.policies import episode_process
+from pe_gym.model import Clock
 from pe_gym.sampling.comparing.bounds import ORDER, mean_radius
 from pe_gym.sampling.comparing.checks import mean_check
 from pe_gym.sampling.comparing.evidence import weigh
@@ -193,3 +194,23 @@ def test_noisy_rewards_are_checked_by_their_mean():
     other = pe.from_env("pe_gym/MaximizationBias-v0", mean=0.5)
     found = pe.compare(pe.from_env(env), "uniform", gamma=1, episodes=10**4, seed=0, model=other)
     assert found.checks[0].agrees is False
+
+
+def test_an_env_may_report_the_limit_of_its_clock_as_termination():
+    class Timer(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.steps = 0
+            return 0, {}
+
+        def step(self, action):
+            self.steps += 1
+            won = self.np_random.random() < 0.5
+            return int(won), won / self.steps, won or self.steps == 2, False, {}
+
+    model = pe.Model([[[(0.5, 1, 1, True), (0.5, 0, 0, False)]], [[(1, 1, 0, True)]]], start=0)
+    model = model.replace(time_limit=2, clock=Clock(np.array([0]), np.array([[1], [0.5]])))
+    found = pe.compare(Timer(), "uniform", gamma=1, episodes=300, seed=0, model=model)
+    assert found.agrees and found.checks[-1].sampled == approx(0.25, abs=0.07)
