@@ -12,9 +12,10 @@ import torch
 from minigrid.wrappers import ImgObsWrapper, ReseedWrapper
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.evaluation import evaluate_policy
 
 import pe_gym as pe
-from pe_gym.rendering.plots.figures import COLOURS, picture_of, private_figure
+from pe_gym.rendering.plots.figures import COLOURS
 from pe_gym.sb3 import ExactEvalCallback
 
 IMAGE = Path(__file__).parent.parent / "docs" / "images" / "ppo.png"
@@ -51,10 +52,10 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     model = pe.from_env(make_env())
     exact, noisy = ExactEvalCallback(model, every=EVERY, gamma=1), Rollouts(model)
-    PPO("MlpPolicy", make_env(), n_steps=EVERY, seed=0).learn(STEPS, callback=[exact, noisy])
+    agent = PPO("MlpPolicy", make_env(), n_steps=EVERY, seed=0)
+    agent.learn(STEPS, callback=[exact, noisy])
 
-    figure = private_figure()
-    ax = pe.plot_learning(exact.tracker, exact.greedy_tracker, ax=figure.add_subplot())
+    ax = pe.plot_learning(exact.tracker, exact.greedy_tracker)
     label = f"sampled policy, mean of {EPISODES} episodes"
     steps, means = zip(*noisy.means.items(), strict=True)
     dots = ax.plot(steps, means, "o:", color=COLOURS[0], alpha=0.5, ms=4, lw=1)
@@ -66,6 +67,8 @@ if __name__ == "__main__":
         loc="lower center",
         bbox_to_anchor=(0.65, 0.05),
     )
-    picture_of(figure).save(IMAGE)
+    ax.figure.savefig(IMAGE, dpi=150)
     print(exact.tracker, exact.greedy_tracker, sep="\n\n")
     print("largest error of the rollouts:", abs(means - exact.tracker.values[1:]).max())
+    mean, spread = evaluate_policy(agent, make_env(), 100, deterministic=False, warn=False)
+    print(f"evaluate_policy on the last agent, 100 episodes: {mean:.3f} ± {spread / 10:.3f}")
