@@ -68,6 +68,7 @@ def test_a_generator_made_from_the_seed_of_reset(make_rng):
         (lambda g: max(g.normal(), 0), (2 * math.pi) ** -0.5, 0.5 - 0.5 / math.pi),
         (lambda g: np.clip(g.uniform(-1, 1), 0, None), 1 / 4, 1 / 6 - 1 / 16),
         (lambda g: min(g.exponential(), 1), 1 - 1 / math.e, 1 - 2 / math.e - math.e**-2),
+        (lambda g: (x := g.normal()) + (x != 0) + 2 * (np.float64(1) == x) + 4 * (x == x), 5, 1),
         (lambda g: g.gamma(2, 3), 6, 18),
         (lambda g: g.beta(2, 3), 0.4, 0.04),
         (lambda g: g.lognormal(0, 1), math.exp(0.5), math.e**2 - math.e),

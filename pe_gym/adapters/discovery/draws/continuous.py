@@ -123,6 +123,18 @@ class Continuous:
     def __gt__(self, other: Any) -> Any:
         return self._compare(other, operator.gt)
 
+    def __eq__(self, other: Any) -> Any:
+        """A draw equals any one number with probability 0."""
+        if type(other) is np.ndarray:
+            return _boxed(self) == other
+        if type(other) is not Continuous:
+            return False
+        difference = self - other
+        return type(difference) is not Continuous and difference == 0
+
+    def __ne__(self, other: Any) -> Any:
+        return np.logical_not(self == other) if type(other) is np.ndarray else not self == other
+
     def __floor__(self) -> int:
         draw, scale = self._only_term()
         draw.drop_far_tails()
@@ -181,11 +193,10 @@ class Continuous:
     def _refuse(self, *_: Any) -> NoReturn:
         next(iter(self._terms)).chooser.refuse(CONTINUOUS)
 
-    # A draw equals any one number with probability 0.
     __le__, __ge__ = __lt__, __gt__
     __radd__, __rmul__, __trunc__, __pos__, rint = __add__, __mul__, __int__, item, round
     __float__ = __pow__ = __rpow__ = __rmod__ = __rtruediv__ = __rfloordiv__ = _refuse
-    __str__ = __repr__ = __format__ = __eq__ = __hash__ = _refuse
+    __str__ = __repr__ = __format__ = __hash__ = _refuse
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # NumPy and copy ask what the object supports
@@ -243,6 +254,8 @@ _UFUNCS: dict[np.ufunc, tuple[Callable[..., Any], Callable[..., Any]]] = {
     np.less_equal: (operator.lt, operator.gt),
     np.greater: (operator.gt, operator.lt),
     np.greater_equal: (operator.gt, operator.lt),
+    np.equal: (operator.eq, operator.eq),
+    np.not_equal: (operator.ne, operator.ne),
     np.add: (operator.add, operator.add),
     np.subtract: (operator.sub, Continuous.__rsub__),
     np.multiply: (operator.mul, operator.mul),

@@ -291,8 +291,14 @@ class RandomStandIn(random.Random):
 
 def _each(draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
     """One draw, or an array of them by NumPy's rules for ``size`` and array parameters."""
-    if size is None and all(type(x) in _SCALARS or not np.ndim(x) for x in parameters):
-        return draw(*parameters)
+    if all(type(x) in _SCALARS or not np.ndim(x) for x in parameters):
+        if size is None:
+            return draw(*parameters)
+        results = np.empty(size, dtype)
+        flat = results.reshape(-1)
+        for place in range(results.size):
+            flat[place] = draw(*parameters)
+        return results
     results = np.empty(np.broadcast(*parameters).shape if size is None else size, dtype)
     columns = [np.broadcast_to(parameter, results.shape) for parameter in parameters]
     for index in np.ndindex(results.shape):
