@@ -73,7 +73,7 @@ _RETURN_BUGS: dict[str, list[Any]] = {
 }
 SHOWN_WITHOUT_LOOPS = {*_BACKUP_BUGS, *_CHOICE_BUGS} - {"gamma_ignored", "self_loop_as_terminal"}
 _STYLES = ("forward", "two arrays", "two arrays, returning the older", "backward")
-_ONE_SWEEP = [("arrays_aliased", 1, _STYLES[1]), ("arrays_aliased", 2, _STYLES[2])]
+_ONE_SWEEP = [("arrays_aliased", 1, style) for style in _STYLES if style.startswith("two")]
 """These give just what ``next_value_ignored`` does, so that one stands for them."""
 
 
