@@ -6,6 +6,7 @@ from .errors import ModelError as ModelError
 from .errors import PolicyError as PolicyError
 from .exact.evaluation import evaluate as evaluate
 from .exact.forecast.forecasting import forecast as forecast
+from .exact.greedy import greedy as greedy
 from .exact.many import evaluate_many as evaluate_many
 from .exact.planning import iterations as iterations
 from .exact.planning import solve as solve
@@ -22,7 +23,6 @@ from .model import Model as Model
 from .policy import Policy as Policy
 from .policy import TimedPolicy as TimedPolicy
 from .policy import as_policy as as_policy
-from .policy import greedy as greedy
 from .rendering import animate as animate
 from .rendering import plot_convergence as plot_convergence
 from .rendering import plot_learning as plot_learning

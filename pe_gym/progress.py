@@ -1,11 +1,9 @@
 """Progress on long work. It shows only at a terminal or in a notebook, and only after a wait."""
 
 import sys
+from html import escape
 from time import monotonic
-from typing import TYPE_CHECKING, ClassVar, Self
-
-if TYPE_CHECKING:
-    from rich.progress import Progress as Display
+from typing import Any, ClassVar, Self
 
 _QUIET_SECONDS = 1.0
 _REFRESH_SECONDS = 0.1
@@ -20,7 +18,7 @@ class Progress:
     def __init__(self, task: str, total: float | None = None) -> None:
         self._task, self._total = task, total
         self._due = monotonic() + _QUIET_SECONDS
-        self._display: Display | None = None
+        self._display: _Bar | _Line | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -34,16 +32,32 @@ class Progress:
         if monotonic() < self._due:
             return
         self._due = monotonic() + _REFRESH_SECONDS
-        if self._display is None and not Progress._showing and _watched():
-            self._display, Progress._showing = self._open(), True
+        if self._display is None and not Progress._showing and (kind := _kind_of_display()):
+            self._display, Progress._showing = kind(self._task, self._total), True
         if self._display is not None:
-            self._display.update(self._display.task_ids[0], completed=done, note=note, refresh=True)
+            self._display.show(done, note)
 
-    def _open(self) -> "Display":
+
+def in_notebook() -> bool:
+    """Whether this is the kernel of Jupyter, Colab or the like."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return getattr(shell, "kernel", None) is not None
+
+
+def _kind_of_display() -> "type[_Bar | _Line] | None":
+    if in_notebook():
+        return _Line
+    return _Bar if sys.stderr is not None and sys.stderr.isatty() else None
+
+
+class _Bar:
+    """At a terminal."""
+
+    def __init__(self, task: str, total: float | None) -> None:
         from rich import progress
         from rich.console import Console
 
-        display = progress.Progress(
+        self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
             progress.TextColumn("{task.fields[note]}", markup=False),
@@ -53,10 +67,28 @@ class Progress:
             auto_refresh=False,
             redirect_stdout=False,
         )
-        display.add_task(self._task, total=self._total, note="")
-        display.start()
-        return display
+        self._task = self._bar.add_task(task, total=total, note="")
+        self._bar.start()
+
+    def show(self, done: float, note: str) -> None:
+        self._bar.update(self._task, completed=done, note=note, refresh=True)
+
+    def stop(self) -> None:
+        self._bar.stop()
 
 
-def _watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+class _Line:
+    """In a notebook. Rich would need ipywidgets there, and an output that is updated does not."""
+
+    def __init__(self, task: str, total: float | None) -> None:
+        self._task, self._total = task, total
+        display = sys.modules["IPython"].display.display
+        self._output: Any = display({"text/plain": task}, raw=True, display_id=True)
+
+    def show(self, done: float, note: str) -> None:
+        share = f' value="{done / self._total:.3f}"' if self._total else ""
+        page = f"{escape(self._task)} <progress{share}></progress> {escape(note)}"
+        self._output.update({"text/html": page, "text/plain": f"{self._task} {note}"}, raw=True)
+
+    def stop(self) -> None:
+        self._output.update({"text/html": "", "text/plain": ""}, raw=True)

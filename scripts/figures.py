@@ -1,21 +1,22 @@
 """Redraws the pictures in docs/images: ``python scripts/figures.py [FOLDER]``."""
 
+import os
 import sys
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pygame
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from PIL import Image
 
 import pe_gym as pe
+from pe_gym.rendering.display import open_window
 from pe_gym.rendering.picture import Picture
 from pe_gym.rendering.plots.figures import private_figure
-from pe_gym.rendering.raster.canvas import blank, pixels_of
 from pe_gym.rendering.traces import Problem
 from pe_gym.rendering.viewer.lesson import Lesson
-from pe_gym.rendering.viewer.screen import Screen
-from pe_gym.rendering.viewer.window import KEYS
+from pe_gym.rendering.viewer.window import Window
 from pe_gym.sampling import learning_curves
 
 LAKE = "FrozenLake-v1"
@@ -36,9 +37,10 @@ def viewer():
     lesson.selected = 10
     for _ in range(4):
         lesson.step()
-    surface = blank((1140, 740))
-    Screen(lesson, KEYS).draw(surface)
-    return pixels_of(surface)
+    os.environ["SDL_VIDEODRIVER"] = "dummy"
+    surface = open_window((1140, 740), remedy="")
+    Window(lesson, surface)
+    return pygame.surfarray.array3d(surface).swapaxes(0, 1)
 
 
 def pictures():

@@ -16,7 +16,7 @@ from pe_gym.files.maps import load_map
 from pe_gym.files.models.loading import format_of, load_model
 from pe_gym.files.python_files import defined_in, python_target, source_in
 from pe_gym.model import Interface, Model
-from pe_gym.policy import greedy
+from pe_gym.policy.greedy_policy import greedy_policy
 from pe_gym.sheets import literal
 
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w*$|^\.{0,2}[/\\]")
@@ -84,7 +84,7 @@ def open_policy(
         found = defined_in(*target, default="policy")
         if epsilon and not q_table:
             raise PolicyError("--epsilon applies only to a Q-table; add --q-table")
-        return greedy(found, epsilon=epsilon) if q_table else found
+        return greedy_policy(found, epsilon, "first") if q_table else found
     if not os.path.exists(policy):
         if (
             not (q_table or epsilon)

@@ -14,7 +14,9 @@ def view(
     policy: options.Policy = "uniform",
     q_table: options.QTable = False,
     epsilon: options.Epsilon = 0.0,
-    method: Annotated[str, Option("--method", help="in_place or two_array.")] = "in_place",
+    method: Annotated[
+        str, Option("--method", help="in_place, two_array, value_iteration or policy_iteration.")
+    ] = "in_place",
     order: Annotated[
         str, Option("--order", help="The order of in-place sweeps: forward or backward.")
     ] = "forward",
@@ -23,8 +25,8 @@ def view(
     reset_seed: options.ResetSeed = None,
 ) -> None:
     """Step through sweeps, backups and policy improvement in a window."""
-    from pe_gym.rendering.viewer import window  # help lists this verb, and needs no pygame
+    from pe_gym.rendering.viewer import opening  # help lists this verb, and needs no drawing
 
     model = open_model(source, env_args, reset_seed)
     chosen = open_policy(policy, model, q_table, epsilon)
-    window.view(model, chosen, gamma=gamma, method=method, order=order, seed=seed)
+    opening.view(model, chosen, gamma=gamma, method=method, order=order, seed=seed)

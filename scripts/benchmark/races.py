@@ -7,7 +7,7 @@ from statistics import geometric_mean
 import numpy as np
 import peers
 import synthetic
-from timing import header, in_backups, last_report, row, runs_for, shown, timed
+from timing import header, in_backups, last_report, row, runs_for, shown, timed, warmed
 
 import pe_gym as pe
 
@@ -59,6 +59,7 @@ def _race(label, work, policy, entrants):
     task, call = _task(work, policy), partial(_ours, work, policy)
     first, result = timed(call)
     assert task.accurate(result.values) and result.error_bound <= task.allowed * 1.001, label
+    first = warmed(call, first)
     runs = runs_for(first)
     seconds = min([first, *(timed(call)[0] for _ in range(runs - 1))])
     cells = label, f"{work.n_states:,}", in_backups(seconds, work.backup_seconds)

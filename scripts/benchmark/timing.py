@@ -28,6 +28,14 @@ def best_time(call: Callable[[], object], seconds: float = 0.5) -> float:
     return min(times)
 
 
+def warmed(call: Callable[[], object], first: float) -> float:
+    """The time of one run, after the untimed ones that it takes for our loops to be compiled."""
+    spent = first
+    while spent < 0.3 and first > 0:
+        spent += (first := timed(call)[0])
+    return first
+
+
 def runs_for(seconds: float) -> int:
     """How often to run each side of a race in which our call takes so long."""
     return 2 if seconds > 0.3 else 3 if seconds > 0.02 else RUNS if seconds > 0.002 else 10 * RUNS

@@ -96,3 +96,15 @@ def test_greedy_ties():
     assert pe.greedy([[1, 1, 0]], ties="split").tolist() == [[0.5, 0.5, 0]]
     with pytest.raises(pe.PolicyError, match=r"q\[0\]\[1\] is NaN"):
         pe.greedy([[1, np.nan]])
+
+
+def test_greedy_for_values():
+    best = pe.solve(LAKE, gamma=0.99)
+    for values in (best.values, best.values.reshape(4, 4), dict(enumerate(best.values))):
+        policy = pe.greedy(values, LAKE, gamma=0.99)
+        assert pe.evaluate(LAKE, policy, gamma=0.99).start_value == pytest.approx(0.542025932)
+    cards = pe.solve("Blackjack-v1", gamma=1)
+    policy = pe.greedy(cards.values, cards.model, gamma=1)
+    assert pe.evaluate(cards.model, policy, gamma=1).start_value == pytest.approx(cards.start_value)
+    with pytest.raises(pe.PolicyError, match=r"greedy\(values, env, gamma"):
+        pe.greedy(best.values)

@@ -1,1 +1,1 @@
-"""The window in which sweeps, backups and policy improvement can be tried by hand."""
+"""The textbook's methods in motion: a viewer for a window or a notebook, and animations."""

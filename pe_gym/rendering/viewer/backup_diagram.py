@@ -2,76 +2,56 @@
 
 import reprlib
 
-import pygame
-from pygame import Rect, Surface
-
 from pe_gym.exact.explanation import Backup, Branch, Leaf
 from pe_gym.rendering.digits import brief
-from pe_gym.rendering.raster.canvas import ACCENT, FAINT, INK, PAPER, RULE, Colour, Point, write
+from pe_gym.rendering.drawing import Box, Drawing, Point
+from pe_gym.rendering.drawing.inks import ACCENT, FAINT, INK, PAPER, RULE
+from pe_gym.results import counted
 
 _ROW = 22
 _TEXT = 14
+_TOP = 116
 # Where things stand, as shares of the width.
-_ACTION, _LEAF = 0.29, 0.37
+_ACTION, _LEAF, _COLUMNS = 0.29, 0.37, (0.4, 0.72, 0.82, 0.995)
 
 
-def draw_backup(surface: Surface, area: Rect, backup: Backup, held: float) -> None:
+def backup_drawing(size: tuple[int, int], backup: Backup, held: float, rule: str) -> Drawing:
     """``held`` is the value that the state has before this backup."""
+    drawing, width = Drawing(*size), size[0]
     name = reprlib.repr(backup.observation)
-    write(
-        surface,
-        f"Backup of s = {name}",
-        area.topleft,
-        20,
-        anchor="topleft",
-        bold=True,
-        width=area.w,
-    )
-    rule = "v(s) ← Σ π(a|s) Σ p · (r + γ · v(s′))"
-    write(surface, rule, (area.left, area.top + 30), 15, FAINT, anchor="topleft")
     result = f"v(s):  {brief(held)} now,  {brief(backup.value)} after this backup"
-    write(surface, result, (area.left, area.top + 56), 17, ACCENT, anchor="topleft", width=area.w)
+    drawing.text(f"Backup of s = {name}", (0, 12), 20, align=0, bold=True, width=width)
+    drawing.text(rule, (0, 40), 15, FAINT, align=0, width=width)
+    drawing.text(result, (0, 67), 17, ACCENT, align=0, width=width)
+    for column, (heading, share) in enumerate(
+        zip(("s′", "p", "r", "v(s′)"), _COLUMNS, strict=True)
+    ):
+        drawing.text(heading, (share * width, _TOP - 14), _TEXT, FAINT, align=min(column, 1))
+    drawing.line([(_COLUMNS[0] * width, _TOP - 3), (width, _TOP - 3)], RULE)
+    _draw_tree(drawing, backup)
+    return drawing
 
-    tree = Rect(area.left, area.top + 116, area.width, area.height - 116)
-    columns = [area.left + share * area.width for share in (0.4, 0.72, 0.82, 0.995)]
-    for heading, x in zip(("s′", "p", "r", "v(s′)"), columns, strict=True):
-        anchor = "midleft" if x == columns[0] else "midright"
-        write(surface, heading, (x, tree.top - 14), _TEXT, FAINT, anchor=anchor)
-    pygame.draw.line(surface, RULE, (columns[0], tree.top - 3), (tree.right, tree.top - 3))
 
-    rows = max(tree.height // _ROW, 2)
+def _draw_tree(drawing: Drawing, backup: Backup) -> None:
+    """Where there is no room for every action, those that the policy takes come first."""
+    room = drawing.height - _TOP
+    rows = max(int(room // _ROW), 4)
     branches = sorted(backup.branches, key=lambda branch: branch.chance == 0)[: rows // 2 - 1]
     branches.sort(key=lambda branch: branch.action)
     hidden = len(backup.branches) - len(branches)
     heights = _shared(rows - bool(hidden), [len(b.leaves) if b.chance else 0 for b in branches])
-    pitch = min(30, tree.height / (sum(heights) + 0.3 * len(heights) + 1))
-    root = (tree.left + 9, tree.top + pitch * (sum(heights) + 0.3 * (len(heights) - 1)) / 2)
-    y = float(tree.top)
+    pitch = min(30, room / (sum(heights) + 0.3 * len(heights) + 1))
+    root = (10, _TOP + pitch * (sum(heights) + 0.3 * (len(heights) - 1)) / 2)
+    y = float(_TOP)
     for branch, height in zip(branches, heights, strict=True):
-        node = (tree.left + _ACTION * tree.width, y + pitch * height / 2)
-        _draw_branch(surface, root, node, branch)
+        node = (_ACTION * drawing.width, y + pitch * height / 2)
+        _draw_branch(drawing, root, node, branch)
         if branch.chance:
-            leaves = sorted(branch.leaves, key=lambda leaf: -round(leaf.probability, 12))
-            shown = leaves if len(leaves) <= height else leaves[: height - 1]
-            top = node[1] - pitch * (min(len(leaves), height) - 1) / 2
-            for row, leaf in enumerate(shown):
-                at = (tree.left + _LEAF * tree.width, top + row * pitch)
-                _draw_leaf(surface, node, at, leaf, columns)
-            if rest := leaves[len(shown) :]:
-                words = f"{len(rest):,} more, with p = {brief(sum(x.probability for x in rest), 3)}"
-                at = (columns[0], top + len(shown) * pitch)
-                write(surface, words, at, _TEXT, FAINT, anchor="midleft")
+            _draw_leaves(drawing, node, branch, height, pitch)
         y += pitch * (height + 0.3)
     if hidden:
-        write(
-            surface,
-            f"and {hidden:,} more action{'s' * (hidden > 1)}",
-            (tree.left, y),
-            _TEXT,
-            FAINT,
-            anchor="topleft",
-        )
-    _ring(surface, root, 9, ACCENT)
+        drawing.text(f"and {counted(hidden, 'more action')}", (0, y + 8), _TEXT, FAINT, align=0)
+    drawing.circle(root, 8, PAPER, ACCENT, 2)
 
 
 def _shared(rows: int, wanted: list[int]) -> list[int]:
@@ -85,34 +65,39 @@ def _shared(rows: int, wanted: list[int]) -> list[int]:
     return heights
 
 
-def _draw_branch(surface: Surface, root: Point, node: Point, branch: Branch) -> None:
+def _draw_branch(drawing: Drawing, root: Point, node: Point, branch: Branch) -> None:
     colour = INK if branch.chance else (140, 147, 157)
     elbow = (root[0] + 22, node[1])
-    pygame.draw.aalines(surface, colour if branch.chance else RULE, False, [root, elbow, node])
-    pygame.draw.circle(surface, colour, node, 5)
+    drawing.line([root, elbow, node], colour if branch.chance else RULE)
+    drawing.circle(node, 5, colour)
     width, left = node[0] - elbow[0] - 8, elbow[0] + 2
-    label = f"{branch.action_name} {branch.chance:.0%}"
-    write(surface, label, (left, node[1] - 1), _TEXT, colour, anchor="bottomleft", width=width)
-    value = f"q = {brief(branch.q)}"
-    write(surface, value, (left, node[1] + 2), _TEXT, colour, anchor="topleft", width=width)
+    labels = f"{branch.action_name} {branch.chance:.0%}", f"q = {brief(branch.q)}"
+    for label, down in zip(labels, (-10, 11), strict=True):
+        drawing.text(label, (left, node[1] + down), _TEXT, colour, align=0, width=width)
 
 
-def _draw_leaf(surface: Surface, node: Point, at: Point, leaf: Leaf, columns: list[float]) -> None:
-    pygame.draw.aaline(surface, INK, node, at)
+def _draw_leaves(drawing: Drawing, node: Point, branch: Branch, rows: int, pitch: float) -> None:
+    leaves = sorted(branch.leaves, key=lambda leaf: -round(leaf.probability, 12))
+    shown = leaves if len(leaves) <= rows else leaves[: rows - 1]
+    top = node[1] - pitch * (min(len(leaves), rows) - 1) / 2
+    for row, leaf in enumerate(shown):
+        _draw_leaf(drawing, node, top + row * pitch, leaf)
+    if rest := leaves[len(shown) :]:
+        words = f"{len(rest):,} more, with p = {brief(sum(x.probability for x in rest), 3)}"
+        at = (_COLUMNS[0] * drawing.width, top + len(shown) * pitch)
+        drawing.text(words, at, _TEXT, FAINT, align=0)
+
+
+def _draw_leaf(drawing: Drawing, node: Point, y: float, leaf: Leaf) -> None:
+    x, columns = _LEAF * drawing.width, [share * drawing.width for share in _COLUMNS]
+    drawing.line([node, (x, y)])
     if leaf.done:  # the textbook's grey square
-        square = Rect(at[0] - 6, at[1] - 6, 13, 13)
-        pygame.draw.rect(surface, RULE, square)
-        pygame.draw.rect(surface, INK, square, 1)
+        drawing.rect(Box(x - 6, y - 6, 12, 12), RULE, INK)
     else:
-        _ring(surface, at, 7, INK)
+        drawing.circle((x, y), 6, PAPER, INK, 2)
     name, room = reprlib.repr(leaf.observation), (columns[1] - columns[0]) * 0.55
-    write(surface, name, (columns[0], at[1]), _TEXT, anchor="midleft", width=room)
+    drawing.text(name, (columns[0], y), _TEXT, align=0, width=room)
     after = "end" if leaf.done else brief(leaf.next_value)
     numbers = (brief(leaf.probability, 3), brief(leaf.reward, 3), after)
     for text, left, right in zip(numbers, columns, columns[1:], strict=False):
-        write(surface, text, (right, at[1]), _TEXT, anchor="midright", width=right - left - 4)
-
-
-def _ring(surface: Surface, at: Point, radius: int, colour: Colour) -> None:
-    pygame.draw.circle(surface, PAPER, at, radius)
-    pygame.draw.circle(surface, colour, at, radius, 2)
+        drawing.text(text, (right, y), _TEXT, align=1, width=right - left - 4)

@@ -1,25 +1,25 @@
 """One episode, told step by step."""
 
+from pe_gym.arrays import Floats
+from pe_gym.exact.playable import all_seeing
+from pe_gym.model import Model
 from pe_gym.rendering.digits import brief
-from pe_gym.rendering.traces import Problem
 from pe_gym.sampling import rollout
 
 _LONGEST = 500
 
 
-def narrated(problem: Problem, seed: int) -> list[tuple[int, str]]:
+def narrated(model: Model, policy: Floats, gamma: float, seed: int) -> list[tuple[int, str]]:
     """Each state that the episode is in, with a line about how it got there."""
-    model = problem.model
     # A player who sees the state's number records the states themselves.
-    seeing = model.replace(observations=range(model.n_states), observation_space=None, layout=None)
-    episode = rollout(seeing, problem.probabilities, episodes=1, seed=seed, horizon=_LONGEST)
+    episode = rollout(all_seeing(model), policy, episodes=1, seed=seed, horizon=_LONGEST)
     steps = episode.steps
     told, total = [(int(steps.states[0]), "An episode begins.")], 0.0
     moves = zip(
         steps.actions.tolist(), steps.rewards.tolist(), steps.successors.tolist(), strict=True
     )
     for step, (action, reward, state) in enumerate(moves):
-        total += problem.gamma**step * reward
+        total += gamma**step * reward
         words = f"step {step + 1}: {model.interface.action_name(action)}, reward {brief(reward)}"
         told.append((state, f"{words}, return {brief(total)}"))
     ending = "Ended" if episode.terminated[0] else "Cut off"

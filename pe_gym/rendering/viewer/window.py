@@ -1,109 +1,136 @@
-"""``view``: the window, its keys and its clock."""
+"""The viewer in a pygame window: its keys, its layout and its clock."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import lru_cache
 
 import pygame
 
-from pe_gym.arrays import Floats
 from pe_gym.rendering.display import open_window
-from pe_gym.rendering.traces import Problem
+from pe_gym.rendering.drawing import Box, Drawing, text_width
+from pe_gym.rendering.drawing.inks import ACCENT, FAINT, GROUND, INK, PAPER, RULE
+from pe_gym.rendering.picture import Picture
+from pe_gym.rendering.viewer import commands
 from pe_gym.rendering.viewer.lesson import Lesson
 from pe_gym.rendering.viewer.screen import Screen
 
-_SIZE = (1280, 740)
-_EPISODE_BEAT = 450
+SIZE, _SMALLEST = (1280, 740), (960, 600)
 _FRAMES_A_SECOND = 60
+_MARGIN, _HEAD, _KEY_ROW, _BACKUP_WIDTH = 20, 100, 27, 400
+
+# Each command's label, and pygame's names for its keys.
+_KEYS = {
+    "step": ("→", "right"),
+    "back": ("←", "left"),
+    "play": ("Space", "space"),
+    "rewind": ("R", "r", "home"),
+    "exact": ("X", "x", "end"),
+    "task": ("P", "p"),
+    "method": ("M", "m"),
+    "order": ("O", "o"),
+    "raise": ("↑", "up"),
+    "lower": ("↓", "down"),
+    "q": ("Q", "q"),
+    "panel": ("Tab", "tab"),
+    "action": ("A", "a"),
+    "improve": ("I", "i"),
+    "undo": ("U", "u"),
+    "episode": ("E", "e"),
+}
 
 
-class _Command(NamedTuple):
-    label: str
-    meaning: str
-    keys: tuple[int, ...]
-    run: Callable[[Screen], None]
-
-
-_COMMANDS = (
-    _Command("→", "sweep", (pygame.K_RIGHT,), lambda s: s.lesson.step()),
-    _Command("←", "back", (pygame.K_LEFT,), lambda s: s.lesson.step_back()),
-    _Command("Space", "play or pause", (pygame.K_SPACE,), lambda s: s.lesson.play_or_pause()),
-    _Command("R", "rewind", (pygame.K_r, pygame.K_HOME), lambda s: s.lesson.rewind()),
-    _Command("X", "exact values", (pygame.K_x, pygame.K_END), lambda s: s.lesson.toggle_exact()),
-    _Command("M", "method", (pygame.K_m,), lambda s: s.lesson.switch_method()),
-    _Command("O", "order", (pygame.K_o,), lambda s: s.lesson.switch_order()),
-    _Command("↑", "raise γ", (pygame.K_UP,), lambda s: s.lesson.raise_gamma()),
-    _Command("↓", "lower γ", (pygame.K_DOWN,), lambda s: s.lesson.lower_gamma()),
-    _Command("Q", "action values", (pygame.K_q,), Screen.toggle_q),
-    _Command("Tab", "next panel", (pygame.K_TAB,), Screen.next_panel),
-    _Command("A", "change its action", (pygame.K_a,), lambda s: s.lesson.next_action()),
-    _Command("I", "improve the policy", (pygame.K_i,), lambda s: s.lesson.improve()),
-    _Command("U", "undo policy changes", (pygame.K_u,), lambda s: s.lesson.restore_policy()),
-    _Command("E", "watch an episode", (pygame.K_e,), lambda s: s.lesson.watch_episode()),
-)
-KEYS = [(command.label, command.meaning) for command in _COMMANDS]
-KEYS.insert(-4, ("Click", "a cell's backup"))
-KEYS.append(("Esc", "close"))
-
-
-def view(
-    source: Any,
-    policy: Any = "uniform",
-    *,
-    gamma: float,
-    method: str = "in_place",
-    order: str = "forward",
-    seed: int | None = None,
-) -> Floats:
-    """Opens the viewer. When it closes, returns the ``(S, A)`` policy as it was left."""
-    lesson = Lesson(Problem(source, policy, gamma), method, order, seed)
-    remedy = "run this on a desktop, or save a picture with render, animate or --image"
-    surface = open_window(_SIZE, remedy=remedy, flags=pygame.RESIZABLE)
+def run_window(lesson: Lesson, remedy: str) -> None:
+    """Returns when the window is closed."""
+    surface = open_window(SIZE, remedy=remedy, flags=pygame.RESIZABLE)
     try:
         pygame.key.set_repeat(350, 60)
-        viewer, clock = Viewer(lesson, surface), pygame.time.Clock()
-        while viewer.update(clock.tick(_FRAMES_A_SECOND)):
+        window, clock = Window(lesson, surface), pygame.time.Clock()
+        while window.update(clock.tick(_FRAMES_A_SECOND)):
             pass
     finally:
         pygame.display.quit()
-    return lesson.problem.probabilities
 
 
-class Viewer:
+class Window:
     def __init__(self, lesson: Lesson, surface: pygame.Surface) -> None:
-        self.lesson, self.screen = lesson, Screen(lesson, KEYS)
-        self._waited = 0
-        self.screen.draw(surface)
-        pygame.display.flip()
+        self.lesson, self._screen = lesson, Screen(lesson)
+        self._draw(surface)
 
     def update(self, milliseconds: int) -> bool:
         """Handles the waiting events and the time that has passed. False once it is closed."""
-        lesson, stale = self.lesson, False
+        stale = False
         for event in pygame.event.get():
-            key = event.key if event.type == pygame.KEYDOWN else None
-            if event.type == pygame.QUIT or key == pygame.K_ESCAPE:
+            key = pygame.key.name(event.key) if event.type == pygame.KEYDOWN else None
+            if event.type == pygame.QUIT or key == "escape":
                 return False
-            for command in _COMMANDS:
-                if key in command.keys:
-                    lesson.message = ""
-                    command.run(self.screen)
-            if event.type == pygame.MOUSEBUTTONDOWN:
-                self._click(event.pos, event.button)
+            for name, (_, *keys) in _KEYS.items():
+                if key in keys:
+                    commands.run(self.lesson, name)
+            clicked = event.button if event.type == pygame.MOUSEBUTTONDOWN else None
+            if clicked in (pygame.BUTTON_LEFT, pygame.BUTTON_RIGHT):
+                position = self._board.position_at((event.pos[0], event.pos[1] - _HEAD))
+                commands.click(self.lesson, position, change=clicked == pygame.BUTTON_RIGHT)
             stale |= event.type != pygame.MOUSEMOTION
-        self._waited = self._waited + milliseconds if lesson.playing or lesson.episode else 0
-        # The first sweeps are the ones to watch; play speeds up as the changes shrink.
-        beat = _EPISODE_BEAT if lesson.episode else 400 / (1 + lesson.sweep.number / 6)
-        if self._waited >= beat:
-            for _ in range(1 if lesson.episode else min(int(self._waited / beat), 50)):
-                lesson.advance()
-            self._waited, stale = 0, True
+        stale |= self.lesson.pass_time(milliseconds)
         if stale and (surface := pygame.display.get_surface()) is not None:
-            self.screen.draw(surface)
-            pygame.display.flip()
+            self._draw(surface)
         return True
 
-    def _click(self, point: tuple[int, int], button: int) -> None:
-        position = self.screen.position_at(point)
-        if position is not None and button in (pygame.BUTTON_LEFT, pygame.BUTTON_RIGHT):
-            self.lesson.selected, self.lesson.episode = position, []
-            if button == pygame.BUTTON_RIGHT:
-                self.lesson.next_action()
+    def box_of(self, position: int) -> pygame.Rect | None:
+        box = self._board.boxes.get(position)
+        return None if box is None else pygame.Rect(*map(round, box)).move(0, _HEAD)
+
+    def _draw(self, surface: pygame.Surface) -> None:
+        width, height = map(max, surface.get_size(), _SMALLEST)
+        keys = _key_list(width, self.lesson.panel is not None)
+        foot, side = height - len(keys.pixels), width - _BACKUP_WIDTH - _MARGIN
+        self._board = self._screen.board((side - _MARGIN, foot - _HEAD))
+        surface.fill(PAPER)
+        for picture, corner in (
+            (_heading(self._screen.lines(), side - _MARGIN), (0, 0)),
+            (self._board, (0, _HEAD)),
+            (self._screen.backup((_BACKUP_WIDTH, foot - 2 * _MARGIN)), (side, _MARGIN)),
+            (keys, (0, foot)),
+        ):
+            surface.blit(pygame.surfarray.make_surface(picture.pixels.swapaxes(0, 1)), corner)
+        pygame.draw.line(surface, RULE, (side - 14, _MARGIN), (side - 14, foot - _MARGIN))
+        if (cell := self.box_of(self.lesson.focus)) is not None:
+            if self.lesson.episode:
+                radius = max(min(cell.size) / 5, 4)
+                pygame.draw.circle(surface, PAPER, cell.center, radius + 2)
+                pygame.draw.circle(surface, ACCENT, cell.center, radius)
+            else:
+                pygame.draw.rect(surface, PAPER, cell.inflate(6, 6), 6, border_radius=6)
+                pygame.draw.rect(surface, INK, cell.inflate(6, 6), 3, border_radius=6)
+        pygame.display.flip()
+
+
+def _heading(lines: tuple[str, str, str], width: int) -> Picture:
+    drawing = Drawing(width, _HEAD)
+    for text, y, size, colour in zip(
+        lines, (30, 62, 88), (24, 19, 18), (INK, FAINT, ACCENT), strict=True
+    ):
+        drawing.text(text, (_MARGIN, y), size, colour, align=0, width=width - _MARGIN)
+    return Picture.of(drawing)
+
+
+@lru_cache(maxsize=1)
+def _key_list(width: int, has_panels: bool) -> Picture:
+    keys = [
+        (label, commands.COMMANDS[name].meaning)
+        for name, (label, *_) in _KEYS.items()
+        if has_panels or name != "panel"
+    ]
+    keys[-4:-4] = [("Click", "a cell's backup")]
+    listing, x, y = Drawing(), float(_MARGIN), 10
+    for label, meaning in [*keys, ("Esc", "close")]:
+        cap = text_width(label, 14, bold=True) + 12
+        length = cap + 6 + text_width(meaning, 15)
+        if x + length > width - _MARGIN:
+            x, y = _MARGIN, y + _KEY_ROW
+        listing.rect(Box(x, y, cap, 22), PAPER, FAINT, radius=4)
+        listing.text(label, (x + cap / 2, y + 11), 14, bold=True)
+        listing.text(meaning, (x + cap + 6, y + 11), 15, align=0)
+        x += length + 20
+    strip = Drawing(width, y + _KEY_ROW + 5)
+    strip.rect(Box(0, 0, width, strip.height), GROUND)
+    strip.include(listing)
+    return Picture.of(strip)

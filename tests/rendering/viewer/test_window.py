@@ -8,10 +8,10 @@ from gym_ids import CLIFF, TAXI
 
 import pe_gym as pe
 from pe_gym.rendering.display import open_window
-from pe_gym.rendering.raster.canvas import ACCENT, pixels_of
+from pe_gym.rendering.drawing.inks import ACCENT
 from pe_gym.rendering.traces import Problem
 from pe_gym.rendering.viewer.lesson import Lesson
-from pe_gym.rendering.viewer.window import Viewer
+from pe_gym.rendering.viewer.window import Window
 
 CORRIDOR, RIGHT = "pe_gym/Corridor-v0", [1, 1, 1, 1]
 ANSWER = [-2.71, -1.9, -1, 0]
@@ -25,7 +25,7 @@ def closed_afterwards():
 
 def opened(source, policy, gamma):
     lesson = Lesson(Problem(source, policy, gamma), "in_place", "forward", 0)
-    return Viewer(lesson, open_window((1280, 740), remedy=""))
+    return Window(lesson, open_window((1280, 740), remedy=""))
 
 
 def post(*keys):
@@ -40,7 +40,7 @@ def press(viewer, *keys):
 
 
 def click(viewer, position, button=1):
-    at = viewer.screen.box_of(position).center
+    at = viewer.box_of(position).center
     pygame.event.post(pygame.event.Event(pygame.MOUSEBUTTONDOWN, pos=at, button=button))
     assert viewer.update(0)
 
@@ -52,15 +52,15 @@ def played_out(viewer):
 
 
 def on_screen(box):
-    return pixels_of(pygame.display.get_surface().subsurface(box))
+    return pygame.surfarray.array3d(pygame.display.get_surface().subsurface(box)).swapaxes(0, 1)
 
 
 def test_sweeps_step_forward_and_back_and_the_cells_follow():
     viewer = opened(CORRIDOR, RIGHT, 0.9)
     assert press(viewer, "right") == pytest.approx([-1, -1, -1, 0])
-    before = [on_screen(viewer.screen.box_of(state)) for state in range(3)]
+    before = [on_screen(viewer.box_of(state)) for state in range(3)]
     assert press(viewer, "right") == pytest.approx([-1.9, -1.9, -1, 0])
-    same = [(on_screen(viewer.screen.box_of(state)) == before[state]).all() for state in range(3)]
+    same = [(on_screen(viewer.box_of(state)) == before[state]).all() for state in range(3)]
     assert same == [False, False, True]
     assert press(viewer, "left") == pytest.approx([-1, -1, -1, 0])
     assert not press(viewer, "r").any()
@@ -89,7 +89,8 @@ def test_a_click_shows_a_backup_whose_numbers_are_live():
     second = on_screen(panel)
     press(viewer, "right")
     assert (first != second).any() and (second != on_screen(panel)).any()
-    assert viewer.lesson.problem.at(np.zeros(16)).explain(14).value == pytest.approx(0.25)
+    press(viewer, "r")
+    assert viewer.lesson.shown.explain(14).value == pytest.approx(0.25)
 
 
 def test_values_respond_to_a_changed_action_even_if_it_makes_a_loop():
@@ -113,11 +114,33 @@ def test_improving_reaches_the_optimum_and_can_be_undone(env, gamma, best):
     assert press(viewer, "u") == pytest.approx(first)
 
 
+@pytest.mark.parametrize(
+    ("env", "gamma", "best"),
+    [("FrozenLake-v1", 0.9, 0.068890905), (CLIFF, 1, -13), ("Blackjack-v1", 1, -0.043113)],
+)
+@pytest.mark.parametrize("keys", [["p"], ["p", "m"]], ids=["value iteration", "policy iteration"])
+def test_planners_reach_the_optimum_and_show_its_policy(env, gamma, best, keys):
+    viewer = opened(env, "uniform", gamma)
+    press(viewer, *keys, "space")
+    model = viewer.lesson.model
+    assert played_out(viewer) @ model.start == pytest.approx(best, abs=1e-6)
+    earned = pe.evaluate(model, viewer.lesson.policy, gamma=gamma).start_value
+    assert earned == pytest.approx(best, abs=1e-6)
+
+
+def test_value_iteration_backs_up_the_best_action_until_one_is_changed_by_hand():
+    viewer = opened("FrozenLake-v1", "uniform", 0.99)
+    assert press(viewer, "p", "right")[14] == pytest.approx(1 / 3)
+    assert viewer.lesson.shown.explain(14).value == pytest.approx(1 / 3 + 0.99 / 9)
+    click(viewer, 14, button=3)
+    assert viewer.lesson.trace.method == "in_place"
+
+
 def test_an_episode_walks_the_agent_to_the_goal():
     viewer = opened(CORRIDOR, RIGHT, 0.9)
     press(viewer, "e")
     for state in range(4):
-        box = viewer.screen.box_of(state)
+        box = viewer.box_of(state)
         assert on_screen(box)[box.height // 2, box.width // 2].tolist() == pytest.approx(
             ACCENT, abs=4
         )
@@ -130,8 +153,8 @@ def test_taxi_shows_one_panel_at_a_time():
     viewer = opened(TAXI, "uniform", 0.9)
     first = viewer.lesson.selected
     press(viewer, "tab", "q")
-    assert viewer.screen.box_of(first) is None
-    assert viewer.screen.box_of(viewer.lesson.selected).width > 80
+    assert viewer.box_of(first) is None
+    assert viewer.box_of(viewer.lesson.selected).width > 80
 
 
 def test_a_bare_table_can_be_viewed_but_has_no_episode():

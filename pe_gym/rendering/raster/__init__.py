@@ -1,1 +1,0 @@
-"""Pictures of a map, painted with pygame."""
