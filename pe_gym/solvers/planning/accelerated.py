@@ -8,6 +8,7 @@ It is modified policy iteration. Between greedy backups, values are improved by 
 - whichever linear solver suits the chain, otherwise.
 """
 
+import math
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -15,9 +16,10 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.solvers.backup import Step
-from pe_gym.solvers.chain import chain_of
+from pe_gym.solvers.chain import Chain, chain_of
 from pe_gym.solvers.graph.chains import acyclic_order
-from pe_gym.solvers.linear.method import largest
+from pe_gym.solvers.linear.choosing import automatic_methods
+from pe_gym.solvers.linear.method import Method, largest
 from pe_gym.solvers.linear.solving import approximate_values
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, Ceilings
@@ -37,7 +39,9 @@ _SHORT_STATE = 64  # outcomes for each state, up to which sweeps over all action
 _SOLVER_PASSES = 80  # what a linear solver typically costs, in passes over the chain
 _SOLVER_OVERHEAD = 300_000  # and besides, in outcomes read
 _SOLVER_SWEEPS = 900  # what all of policy iteration then costs
+_SOLVER_ROUNDS = 8
 _MOST_ROUNDS = 60
+_ROUNDS_WITHOUT_SWEEPS = 8
 _WINDOW_LAYERS = 64
 
 
@@ -52,7 +56,7 @@ class AcceleratedPlanning:
         self._sweeps_are_cheap = len(mdp.done) <= _SHORT_STATE * mdp.n_states
         self._values, self._policy = np.zeros(mdp.n_states), mdp.best_row(mdp.rewards)
         paid = self._paid = mdp.rewards[self._policy]
-        self._found = Improvement(self._policy, paid, largest(paid), 1.0, 0.0, len(paid), 0.0, 0)
+        self._found = Improvement(self._policy, paid, largest(paid), 1.0, len(paid), 0.0, 1.0)
         self._order: Ints | None = None
         self.ceilings, self._values_of_ceilings = Ceilings(), self._values
         """They hold for the last step's values."""
@@ -70,7 +74,7 @@ class AcceleratedPlanning:
         )
 
     def _stages(self, values: Floats | None, policy: Ints | None) -> _Stage:
-        mdp, gamma, paid = self._mdp, self._gamma, self._paid
+        mdp, gamma = self._mdp, self._gamma
         if policy is not None:
             if values is None:
                 values = approximate_values(chain_of(mdp, policy, gamma), Tolerance(1e-6))
@@ -79,25 +83,31 @@ class AcceleratedPlanning:
         if (order := acyclic_order(mdp.state_offsets, mdp.successors)) is not None:
             yield from self._one_sweep(order, self._values.copy())
             return
-        # If most states are paid alike, what sets them apart lies at some goal.
-        typical = np.sort(paid[:: 1 + len(paid) // 64])
-        has_goal = 2 * np.count_nonzero(paid == typical[len(typical) // 2]) > len(paid)
+        outwards = self._sweeps_are_cheap and self._has_goal()
         iterating = (1 - gamma) * LONG_TIME >= 1 and mdp.n_states > _FEW_STATES
-        if iterating and not (has_goal and self._sweeps_are_cheap):
+        if iterating and not outwards:
             yield from self._by_quick_passes()
-        if self._sweeps_are_cheap and (has_goal or mdp.ends):
+        if outwards:
             yield from self._outwards(from_below=policy is None, iterating=iterating)
         if iterating:
             yield from self._by_linear_solver()
+
+    def _has_goal(self) -> bool:
+        """Whether only a few states can end an episode, or only a few are paid unlike the rest."""
+        mdp, paid = self._mdp, self._paid
+        if mdp.ends:
+            ending = mdp.any_row(mdp.may_end)
+            acting = ~ending | (paid != 0)  # terminal states do not count
+            if 2 * np.count_nonzero(ending & acting) <= np.count_nonzero(acting):
+                return True
+        sample = np.sort(paid[:: 1 + len(paid) // 64])
+        return bool(2 * np.count_nonzero(paid == sample[len(sample) // 2]) > len(paid))
 
     def _back_up(self) -> None:
         """A greedy backup, which skips the rows whose last q shows that they cannot be best."""
         mdp, values = self._mdp, self._values
         if len(mdp.done) > 16 * mdp.n_states and self._order is None:
-            by_row, rise = self.ceilings
-            if not len(by_row):
-                by_row = CEILING_SLACK * mdp.magnitudes
-                by_row += mdp.rewards
+            by_row, rise = self.ceilings if len(self.ceilings.by_row) else (mdp.rewards.copy(), 0.0)
             change = float((values - self._values_of_ceilings).max())
             rise += self._gamma * (max(change, 0.0) if mdp.ends else change)
             rise += CEILING_SLACK * (largest(values) + abs(rise))
@@ -106,7 +116,9 @@ class AcceleratedPlanning:
             self.ceilings, self._values_of_ceilings = Ceilings(), np.zeros(1)
         margin = self._margin.times(1 / 32)
         self._found = found = improve(mdp, self._gamma, values, self._policy, margin, self.ceilings)
-        self._policy, self._aim = found.policy, self._sharp if found.close_calls else self._enough
+        # Values must be sharp enough to rank the two closest actions, or to show that they tie.
+        ranking = found.closest_call * (1 - self._gamma) / 4
+        self._policy, self._aim = found.policy, min(max(ranking, self._sharp), self._enough)
 
     def _one_sweep(self, order: Ints, values: Floats) -> _Stage:
         self._values, self._policy = values, self._policy.copy()
@@ -124,12 +136,12 @@ class AcceleratedPlanning:
 
     def _by_quick_passes(self) -> _Stage:
         mdp = self._mdp
-        quick, shortfalls = QuickEvaluation(mdp, self._gamma), 0
+        quick = QuickEvaluation(mdp, self._gamma)
         rival = _SOLVER_PASSES + _SOLVER_OVERHEAD / quick.work
         # Where a backup costs many passes, it pays to evaluate further.
         loosest_cut = min(0.2, 0.5 * mdp.n_states / len(mdp.rewards))
         for _ in range(_MOST_ROUNDS):
-            if shortfalls > 1 or not (goal := self._next_goal(loosest_cut)):
+            if not (goal := self._next_goal(loosest_cut)):
                 return
             values = self._values + quick.correction(
                 self._policy, self._found.residuals, goal, rival
@@ -138,21 +150,26 @@ class AcceleratedPlanning:
                 return
             self._values = values
             yield
-            shortfalls += self._found.own_delta > 3 * goal
+            # Mixing can begin slowly, so the fewer passes were made, the worse they must look.
+            to_gain = math.log(max(self._found.relative_delta / self._aim, 1))
+            patience = _SOLVER_ROUNDS * rival * max(1, 6 * rival / (quick.passes + 1))
+            if quick.gain_per_pass * patience < to_gain:
+                return
 
     def _by_linear_solver(self) -> _Stage:
         """Sweeps in place carry each improvement across the whole model."""
         mdp, gamma = self._mdp, self._gamma
-        for _ in range(_MOST_ROUNDS):
+        for rounds in range(_MOST_ROUNDS):
             if not (goal := self._next_goal(0.03)):
                 return
             values, policy = self._values + self._found.residuals, self._policy.copy()
-            if self._sweeps_are_cheap and self._found.switches:
+            spreading = self._order is not None or rounds >= _ROUNDS_WITHOUT_SWEEPS
+            if self._sweeps_are_cheap and self._found.switches and spreading:
                 if self._order is None:
                     self._order, _ = outward_order(mdp)
                 sweep_both_ways(mdp, gamma, self._order, values, policy)
             chain, self._policy = chain_of(mdp, policy, gamma), policy
-            self._values = approximate_values(chain, Tolerance(0.0, goal), values)
+            self._values = approximate_values(chain, Tolerance(0.0, goal), values, _slow_methods)
             yield
 
     def _outwards(self, from_below: bool, iterating: bool) -> _Stage:
@@ -180,3 +197,9 @@ class AcceleratedPlanning:
             left, budget = self._found.relative_delta, budget - spent
             window *= 2 if left > 100 * precision else 1
             precision = max(min(left, 1.0) * 1e-4, self._sharp / 2)
+
+
+def _slow_methods(chain: Chain) -> Iterator[Method | None]:
+    """Without the plain passes, which have already fallen short."""
+    quick = "gcr", "shifted_two_array"
+    return (method for method in automatic_methods(chain) if method and method.name not in quick)

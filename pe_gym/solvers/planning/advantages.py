@@ -15,6 +15,8 @@ TIE = 1e-12
 SMALLEST_SIZE = 1e-297
 """Smaller values are compared as if they had this size, since they are about to underflow."""
 
+_SLACK = 1e-7  # more than the rounding of any expected reward, as a share of its terms
+
 
 class Ceilings(NamedTuple):
     """No row's q exceeds ``by_row + rise``. A row that this rules out need not be read."""
@@ -128,9 +130,9 @@ def _compare(
         )
         to_match, compared = total - rounding, max(abs(own), future, SMALLEST_SIZE)
         highest, lowest, size = total + rounding, to_match, max(compared, magnitudes[chosen])
-        tied[chosen], earliest = True, chosen
+        tied[chosen], earliest, least = True, chosen, own + min(to_match, 0.0)
         for a in range(actions[s], actions[s + 1]):
-            if a == chosen or (len(by_row) and by_row[a] + rise < own + min(to_match, 0.0)):
+            if a == chosen or (len(by_row) and by_row[a] + rise + _SLACK * magnitudes[a] < least):
                 continue
             total, rounding, future = _advantage(dynamics, magnitudes[a], gamma, values, own, a)
             highest = max(highest, total + rounding)

@@ -14,7 +14,7 @@ from pe_gym.solvers.tolerance import Tolerance
 CEILING_SLACK = 1e-7
 """The share by which ceilings are raised. It is more than any rounding, and than any tie."""
 
-_CLOSE_CALL = 1e-7
+_CLOSE_CALL = 1e-6
 _NEVER_DONE = read_only(np.empty(0, bool))
 
 
@@ -27,13 +27,11 @@ class Improvement(NamedTuple):
     """The largest residual in magnitude."""
     relative_delta: float
     """The same, with each as a fraction of the terms of its own backup."""
-    own_delta: float
-    """The largest residual of the policy that was given: how far its evaluation fell short."""
     switches: int
     largest_switch: float
     """The most that a switch of action gained, as such a fraction."""
-    close_calls: int
-    """The states in which two different q are too close to rank until values are sharp."""
+    closest_call: float
+    """The least such fraction by which a state's two best q differ, unless they are equal."""
 
 
 def improve(
@@ -49,29 +47,28 @@ def improve(
     The ``ceilings`` of the rows that are read are lowered to their q.
     """
     policy, residuals = policy.astype(np.int32), np.empty_like(values)
-    cancels = bool(values.min() < 0 < values.max())
+    # Values of both signs can cancel, and leave a sum that is far smaller than its terms.
+    cancelled = 0.1 * min(-float(values.min()), float(values.max()))
     given = (
         _without_ends(mdp),
-        mdp.magnitudes,
         gamma,
         values,
-        cancels,
+        cancelled,
         margin,
         ceilings or Ceilings(),
     )
     parts = _improve.spread(
         len(values), *given, policy.view(np.uint32), residuals, work=len(mdp.done)
     )
-    delta, relative, own_delta, switches, largest_switch, close_calls = zip(*parts, strict=True)
+    delta, relative, switches, largest_switch, closest_call = zip(*parts, strict=True)
     return Improvement(
         policy,
         residuals,
         max(delta),
         max(relative),
-        max(own_delta),
         sum(switches),
         max(largest_switch),
-        sum(close_calls),
+        min(closest_call),
     )
 
 
@@ -96,46 +93,50 @@ def _improve(
     first: int,
     last: int,
     dynamics: Dynamics,
-    magnitudes: Floats,
     gamma: float,
     values: Floats,
-    cancels: bool,
+    cancelled: float,
     margin: Tolerance,
     ceilings: Ceilings,
     policy: Ints,
     residuals: Floats,
-) -> tuple[float, float, float, int, float, int]:
+) -> tuple[float, float, int, float, float]:
     actions, outcomes, p, successor, done, expected_reward = dynamics
     by_row, rise = ceilings
-    delta = relative_delta = own_delta = largest_switch = 0.0
-    switches = close_calls = 0
+    delta = relative_delta = largest_switch = 0.0
+    switches, closest_call, skipping = 0, _CLOSE_CALL, len(by_row) > 0
     for s in range(first, last):
         choice = kept = policy[s]
         future = _future(outcomes, p, successor, done, kept, values)
         best = current = expected_reward[kept] + gamma * future
         size, runner_up = max(gamma * abs(future), abs(values[s]), SMALLEST_SIZE), -np.inf
-        if cancels:
+        if size < cancelled:
             future = 0.0
             for o in range(outcomes[kept], outcomes[kept + 1]):
                 future += 0.0 if len(done) and done[o] else p[o] * abs(values[successor[o]])
             size = max(size, gamma * future)
-        if len(by_row):
-            by_row[kept] = current + CEILING_SLACK * magnitudes[kept] - rise
+        if skipping:
+            by_row[kept] = current - rise
+        close = _CLOSE_CALL * size
+        contending = best - close
         for a in range(actions[s], actions[s + 1]):
-            if (len(by_row) and by_row[a] + rise < best) or a == kept:
+            if (skipping and by_row[a] + rise < contending) or a == kept:
                 continue
             q = expected_reward[a] + gamma * _future(outcomes, p, successor, done, a, values)
-            if len(by_row):
-                by_row[a] = q + CEILING_SLACK * magnitudes[a] - rise
-            runner_up = max(runner_up, min(q, best) if q != best else -np.inf)
-            choice = a if q > best else choice
-            best = max(best, q)
-        if best - current > max(margin.floor, margin.tol * size):
+            if skipping:
+                by_row[a] = q - rise
+            if q > best:
+                choice, runner_up, best, contending = a, best, q, q - close
+            elif contending < q < best and q > runner_up:
+                runner_up = q
+        residuals[s] = residual = best - values[s]
+        if best - current > margin.floor and best - current > margin.tol * size:
             policy[s], switches = choice, switches + 1
             largest_switch = max(largest_switch, (best - current) / size)
-        close_calls += best - runner_up < _CLOSE_CALL * size
-        own_delta = max(own_delta, abs(current - values[s]))
-        residuals[s] = best - values[s]
-        delta = max(delta, abs(residuals[s]))
-        relative_delta = max(relative_delta, abs(residuals[s]) / size)
-    return delta, relative_delta, own_delta, switches, largest_switch, close_calls
+        if best - runner_up < closest_call * size:
+            closest_call = (best - runner_up) / size
+        if abs(residual) > relative_delta * size:
+            relative_delta = abs(residual) / size
+        if abs(residual) > delta:
+            delta = abs(residual)
+    return delta, relative_delta, switches, largest_switch, closest_call

@@ -4,17 +4,20 @@ States are renumbered by their distance from the goal. Values then settle from t
 the last, and only those that have not yet settled are swept.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints
+from pe_gym.arrays import Floats, Ints, offsets_of
 from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.mdp import Dynamics, Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE
 from pe_gym.solvers.planning.sweeps import FLUSH
 
 _MARGIN = 3e-15
+_TRIAL_SWEEPS = 200
+_SWEEPS_PER_CALL = 40
 _UPDATES_PER_CALL = 20_000_000  # few enough that Ctrl-C is felt at once
 
 
@@ -25,6 +28,15 @@ class _Rows(NamedTuple):
     targets: Ints
     chances: Floats
     rewards: Floats
+
+
+class _Places(NamedTuple):
+    """Where things go when states are put in ``order``."""
+
+    order: Ints
+    names: Ints
+    first_rows: Ints
+    first_entries: Ints
 
 
 class _Chosen(NamedTuple):
@@ -52,51 +64,62 @@ class OutwardSweeps:
     def __init__(self, mdp: Mdp, gamma: float, order: Ints) -> None:
         n = mdp.n_states
         self._order, self._first_rows = order, mdp.rows[order]
-        names = np.empty(n, np.uint32)
+        names, longest = np.empty((2, n), np.uint32)
         names[order] = np.arange(n, dtype=np.uint32)
-        self._actions, begins = np.zeros((2, n + 1), np.uint32)
-        indices = np.empty_like(mdp.offsets), np.empty_like(mdp.successors)
+        self._actions = offsets_of(np.diff(mdp.rows)[order]).view(np.uint32)
+        places = _Places(order, names, self._actions, offsets_of(np.diff(mdp.state_offsets)[order]))
+        indices = np.zeros_like(mdp.offsets), np.empty_like(mdp.successors)
         self._rows = _Rows(*indices, np.empty_like(mdp.probabilities), np.empty_like(mdp.rewards))
-        _fold(mdp.dynamics, gamma, order, names, self._actions, self._rows, begins)
+        _fold.spread(n, mdp.dynamics, gamma, places, self._rows, longest, work=len(mdp.done))
+        begins = offsets_of(longest).view(np.uint32)
         room = np.empty(begins[-1], np.uint32), np.empty(begins[-1]), np.empty(n)
         self._chosen = _Chosen(np.empty(n, np.uint32), begins, np.empty(n, np.uint32), *room)
 
     def settle(
         self, front: Front, most_sweeps: float, values: Floats, policy: Ints
     ) -> tuple[bool, float]:
-        """Tells whether every state settled, and the work done, in sweeps of all states."""
+        """Tells whether every state settled, and the work done, in sweeps of all states.
+
+        It gives up early if the first unsettled state is set to take more than ``most_sweeps``.
+        """
         n, size, order, chosen = len(values), len(self._rows.targets), self._order, self._chosen
         ordered, settled, sweeps = values[order], 0, 0.0
         chosen.rows[:] = policy[order] - self._first_rows + self._actions[:-1]
         chosen.ends[:] = 0
+        change = math.inf
         while settled < n and sweeps < most_sweeps:
-            batch = min(most_sweeps - sweeps, _UPDATES_PER_CALL / size)
-            settled, updates = _settle.for_work(min(batch, 10) * size)(
+            batch = min(_SWEEPS_PER_CALL, _UPDATES_PER_CALL * len(self._rows.rewards) / n / size)
+            before, change_before = settled, change
+            settled, updates, change = _settle.for_work(min(batch, 10) * size)(
                 self._actions, self._rows, chosen, front, settled, batch * n, ordered
             )
             sweeps += updates / n
+            if sweeps > _TRIAL_SWEEPS and settled == before and change < change_before:
+                rate = math.log(change_before / change) * n / updates
+                if rate * most_sweeps < math.log(change / front.precision):
+                    break
         values[order], policy[order] = ordered, chosen.rows - self._actions[:-1] + self._first_rows
         return settled == n, sweeps
 
 
 @Kernel
 def _fold(
+    first: int,
+    last: int,
     dynamics: Dynamics,
     gamma: float,
-    order: Ints,
-    names: Ints,
-    new_actions: Ints,
+    places: _Places,
     new: _Rows,
-    room: Ints,
+    longest: Ints,
 ) -> None:
-    """Also marks out ``room`` for each state's longest row."""
+    """Also gives the length of each state's ``longest`` row."""
     actions, outcomes, p, successor, done, expected_reward = dynamics
-    offsets, targets, chances, rewards = new
-    row = entry = offsets[0] = 0
-    for position in range(len(order)):
-        s, longest = order[position], 0
+    (order, names, first_rows, first_entries), (offsets, targets, chances, rewards) = places, new
+    row, entry = first_rows[first] + 0, first_entries[first] + 0
+    for position in range(first, last):
+        s, longest[position] = order[position], 0
         for a in range(actions[s], actions[s + 1]):
-            first, leaving, stays = entry, 0.0, False
+            begin, leaving, stays = entry, 0.0, False
             for o in range(outcomes[a], outcomes[a + 1]):
                 here = (successor[o] == s) & (not done[o])
                 chances[entry] = 0.0 if done[o] | here else gamma * p[o]
@@ -108,11 +131,10 @@ def _fold(
             if stays:
                 repeats = 1 / (1 - gamma + gamma * leaving)
                 rewards[row] *= repeats
-                for earlier in range(first, entry):
+                for earlier in range(begin, entry):
                     chances[earlier] *= repeats
-            row, longest = row + 1, max(longest, entry - first)
+            row, longest[position] = row + 1, max(longest[position], entry - begin)
             offsets[row] = entry
-        new_actions[position + 1], room[position + 1] = row, room[position] + longest
 
 
 @Kernel
@@ -124,17 +146,15 @@ def _settle(
     settled: int,
     most_updates: float,
     values: Floats,
-) -> tuple[int, int]:
-    """Gives the number of states that have settled, and of updates made."""
-    n, updates = len(values), 0
+) -> tuple[int, int, float]:
+    """Gives the number of states settled and of updates made, and the change at the front."""
+    n, updates, change = len(values), 0, 0.0
     while settled < n and updates < most_updates:
         last = min(settled + front.window, n)
-        unsettled, switches = _improve(
-            actions, rows, chosen, front.precision, settled, last, values
-        )
+        unsettled, switches, change = _improve(actions, rows, chosen, front, settled, last, values)
         updates += last - settled
         if unsettled == n:
-            return n, updates
+            return n, updates, 0.0
         # Settled states beside unsettled ones will change again.
         settled = max(settled, min(unsettled - 3 * front.layer, settled + front.window // 2))
         # Evaluation gets about as much time as improvement, or more once few actions change.
@@ -142,7 +162,7 @@ def _settle(
         for _ in range(sweeps):
             _evaluate(chosen, settled, last, values)
         updates += sweeps * (last - settled)
-    return settled, updates
+    return settled, updates, change
 
 
 @helper
@@ -150,14 +170,14 @@ def _improve(
     actions: Ints,
     rows: _Rows,
     chosen: _Chosen,
-    precision: float,
+    front: Front,
     first: int,
     last: int,
     values: Floats,
-) -> tuple[int, int]:
-    """Gives the first state that has not settled, and how many changed their action."""
+) -> tuple[int, int, float]:
+    """Gives the first unsettled state, the number of switches, and the largest change near it."""
     offsets, targets, chances, rewards = rows
-    unsettled, switches = last, 0
+    unsettled, switches, change = last, 0, 0.0
     for turn, s in enumerate(range(np.uint32(first), np.uint32(last))):
         best = current = -np.inf
         choice = kept = chosen.rows[s]
@@ -174,10 +194,14 @@ def _improve(
             _choose(rows, choice, s, chosen)
             switches += 1
         size = max(abs(best), abs(chosen.rewards[s]), SMALLEST_SIZE)
-        if unsettled == last and abs(best - values[s]) > precision * size:
-            unsettled = first + turn
+        if (
+            first + turn - front.layer <= unsettled
+            and abs(best - values[s]) > front.precision * size
+        ):
+            unsettled = min(unsettled, first + turn)
+            change = max(change, abs(best - values[s]) / size)
         values[s] = best if abs(best) > FLUSH else 0.0
-    return unsettled, switches
+    return unsettled, switches, change
 
 
 @helper

@@ -13,6 +13,8 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Mask
 from pe_gym.compiling import Kernel
+from pe_gym.solvers.chain import chain_of
+from pe_gym.solvers.graph.chains import acyclic_order
 from pe_gym.solvers.graph.reach import Reach
 from pe_gym.solvers.mdp import Dynamics, Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, advantage_ceilings
@@ -43,7 +45,7 @@ def leaving_plateaus(
     terrain = _Terrain(np.zeros(len(tied)), *np.zeros((2, len(values)), bool))
     rises, edges, undecided = terrain
     if not _survey(mdp.dynamics, gamma, values, tied, _WIDTH * tie, terrain):
-        return tied, undecided if undecided.any() else None
+        return tied, undecided if _can_circle(mdp, undecided) else None
     merits = np.where(rises > 0, rises, Reach(mdp).nearness(tied, edges, or_end=False))
     return _best_of(mdp, tied, merits, tie * np.abs(values) * edges), None
 
@@ -56,6 +58,14 @@ def nearing_differences(mdp: Mdp, gamma: float, values: Floats, allowed: Mask, b
     )
     nearness = Reach(mdp).nearness(allowed, differing, or_end=False)
     return _best_of(mdp, nearness > -np.inf, nearness, 0.0)
+
+
+def _can_circle(mdp: Mdp, states: Mask) -> bool:
+    """Whether a policy could go round and round among these states."""
+    if np.count_nonzero(states) < 2:
+        return False
+    chain = chain_of(mdp, states[mdp.owner].astype(np.float64), 1.0)
+    return acyclic_order(chain.offsets, chain.targets) is None
 
 
 def _best_of(mdp: Mdp, tied: Mask, merits: Floats, margin: Floats | float) -> Mask:
@@ -82,11 +92,12 @@ def _survey(
             level = expected_reward[a] / (1 - gamma) if gamma < 1 else 0.0
             if abs(own - level) > blur or (gamma == 1 and expected_reward[a] != 0):
                 continue
-            on_plateau, rise, spread = True, 0.0, 0.0
+            rise = spread = 0.0
             for o in range(outcomes[a], outcomes[a + 1]):
                 height = (0.0 if done[o] else values[successor[o]]) - level
-                goes_on |= not done[o]
-                if abs(height) > blur / 2 and (done[o] or successor[o] != s):
+                moves = done[o] or successor[o] != s
+                on_plateau, goes_on = on_plateau or moves, goes_on or not done[o]
+                if abs(height) > blur / 2 and moves:
                     rise, spread = rise + p[o] * height, spread + p[o] * abs(height)
             if rise > 1e-6 * spread:  # a fair gamble is a true tie
                 rises[a], edges[s], any_edge = rise, True, True

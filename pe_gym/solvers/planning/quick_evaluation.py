@@ -12,12 +12,13 @@ import numpy as np
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.chain import row_sum
+from pe_gym.solvers.linear.method import largest
 from pe_gym.solvers.linear.minimal_residual import conjugate_residuals
 from pe_gym.solvers.mdp import Dynamics, Mdp, unsigned
 from pe_gym.solvers.tolerance import Tolerance
 
 _LONG_ROW = 24
-_BATCH = 4
+_DENSE = 0.3
 _TRIAL_PASSES = 16  # a chain may take so many steps to begin mixing
 _SPREAD_WORK = 400_000
 
@@ -37,10 +38,17 @@ class QuickEvaluation:
         self._mdp, self._gamma = mdp, gamma
         self.work = len(mdp.done) * n / len(mdp.rewards) + 2 * n
         """About how many outcomes one pass reads."""
+        self.gain_per_pass = math.inf
+        """The logarithm of the factor by which the latest passes cut the residuals."""
         self._long = len(mdp.done) >= _LONG_ROW * len(mdp.rewards)
-        # Long rows are read where they lie. Short ones are quicker to read side by side.
-        self._copied = np.full(n * (mdp.ends or not self._long), len(mdp.rewards), np.uint32)
-        if len(self._copied):
+        self._copied = np.full(n, len(mdp.rewards), np.uint32)
+        self.passes = 0
+        self._dense: Floats | None = None
+        # Short rows are quicker to read side by side. Long ones are read where they lie.
+        self._copying = mdp.ends or not self._long
+        if self._long and self.work > _DENSE * n * n:
+            self._dense, self._copying = np.empty((n, n)), False
+        elif self._copying:
             begins = np.zeros(n + 1, np.uint32)
             _make_room(mdp.dynamics, begins)
             room = np.empty(begins[-1], np.uint32), np.empty(begins[-1])
@@ -52,51 +60,69 @@ class QuickEvaluation:
         It stops short once that looks set to take more than ``rival`` passes.
         """
         mdp = self._mdp
-        if len(self._copied):
+        if self._dense is not None:
+            given = mdp.dynamics, self._gamma, unsigned(policy), self._copied, self._dense
+            _fill_dense.spread(len(policy), *given, work=self.work)
+        elif self._copying:
             _copy_rows(mdp.dynamics, unsigned(policy), self._copied, self._rows)
         else:
             limits = mdp.offsets[policy], mdp.offsets[policy + 1]
             self._rows = _Rows(*limits, mdp.successors, mdp.probabilities)
         if not self._long:
-            return self._by_shifted_sweeps(residuals.copy(), goal, rival)
+            return self._by_shifted_sweeps(residuals, goal, rival)
         alike = np.ones(len(policy))
         if mdp.ends:  # a state that only ends has no part in the common error
             self._multiply(alike.copy(), alike)
             alike[:] = alike < 1
+        before = self.passes
         with np.errstate(all="ignore"):
-            return conjugate_residuals(
+            correction = conjugate_residuals(
                 self._multiply, alike, residuals, Tolerance(0.0, goal), rival
             )
 
+        if (passes := self.passes - before) >= _TRIAL_PASSES:
+            self._multiply(correction, alike)
+            self._measure(largest(residuals), largest(residuals - alike), passes)
+        return correction
+
+    def _measure(self, before: float, after: float, passes: int) -> None:
+        self.gain_per_pass = math.log(before / after) / passes if after > 0 else math.inf
+
     def _multiply(self, given: Floats, image: Floats) -> None:
-        _multiply.spread(len(given), self._rows, self._gamma, given, image, work=self.work)
+        """``image = (I - γP) given``."""
+        self.passes += 1
+        if self._dense is None:
+            _multiply.spread(len(given), self._rows, self._gamma, given, image, work=self.work)
+        else:
+            np.dot(self._dense, given, out=image)
 
     def _by_shifted_sweeps(self, residuals: Floats, goal: float, rival: float) -> Floats:
         n, gamma, shifting = len(residuals), self._gamma, not self._mdp.ends
-        correction, spare = np.zeros(n), np.empty(n)
         low, high = float(residuals.min()), float(residuals.max())
-        spreads: list[float] = []
-        while True:
-            shift = (low + high) / 2 * shifting
-            spreads.append(left := max(high - shift, shift - low))
-            passes = _BATCH * (len(spreads) - 1)
-            if not left > goal or (passes >= _TRIAL_PASSES and _too_slow(spreads, goal, rival)):
-                return correction + residuals + shift * gamma / (1 - gamma)
+        correction, spare = residuals.copy(), np.empty(n)
+        shift = (low + high) / 2 * shifting
+        left, passes, batch = max(high - shift, shift - low), 0, 2
+        while left > goal and passes < 4 * rival:
+            if passes >= _TRIAL_PASSES and self.gain_per_pass * rival < math.log(left / goal):
+                break
             if self.work < _SPREAD_WORK:
-                low, high = _sweeps.for_work(_BATCH * self.work)(
-                    self._rows, gamma, shift, residuals, spare, correction
-                )
-                continue
-            for _ in range(_BATCH):
-                given = self._rows, gamma, shift, residuals, spare, correction
-                lows, highs = zip(*_one_sweep.spread(n, *given, work=self.work), strict=True)
-                residuals, spare, shift = spare, residuals, 0.0
-            low, high = min(lows), max(highs)
-
-
-def _too_slow(spreads: list[float], goal: float, rival: float) -> bool:
-    gain_per_pass = math.log(spreads[-3] / spreads[-1]) / (2 * _BATCH)
-    return gain_per_pass * rival < math.log(spreads[-1] / goal) or len(spreads) > rival
+                run = _sweep_pairs.for_work(batch * self.work)
+                low, high = run(self._rows, gamma, residuals, batch // 2, correction, spare)
+            else:
+                for _ in range(batch):
+                    given = self._rows, gamma, residuals, correction, spare
+                    _sweep_part.spread(n, *given, work=self.work)
+                    correction, spare = spare, correction
+                low, high = _range_of_change(spare, correction)
+            before, passes, shift = left, passes + batch, (low + high) / 2 * shifting
+            left = max(high - shift, shift - low)
+            self._measure(before, left, batch)
+            needed = math.log(max(left / goal, 1)) / max(self.gain_per_pass, 1e-9)
+            batch = 2 * math.ceil(min(max(needed, 1), passes) / 2)
+        self.passes += passes
+        if passes < _TRIAL_PASSES:
+            self.gain_per_pass = math.inf
+        return correction + shift * gamma / (1 - gamma)
 
 
 @Kernel
@@ -123,10 +149,23 @@ def _copy_rows(dynamics: Dynamics, policy: Ints, copied: Ints, rows: _Rows) -> N
 
 
 @Kernel
+def _fill_dense(
+    first: int, last: int, dynamics: Dynamics, gamma: float, policy: Ints, copied: Ints, out: Floats
+) -> None:
+    _, outcomes, p, successor, done, _ = dynamics
+    for s in range(first, last):
+        if policy[s] != copied[s]:
+            for t in range(len(policy)):
+                out[s, t] = 0.0
+            out[s, s], copied[s] = 1.0, policy[s]
+            for o in range(outcomes[policy[s]], outcomes[policy[s] + 1]):
+                out[s, successor[o]] -= 0.0 if done[o] else gamma * p[o]
+
+
+@Kernel
 def _multiply(
     first: int, last: int, rows: _Rows, gamma: float, given: Floats, image: Floats
 ) -> None:
-    """``image = (I - γP) given``."""
     begins, ends, targets, chances = rows
     for s in range(first, last):
         image[s] = given[s] - gamma * row_sum(0.0, begins[s], ends[s], targets, chances, given)
@@ -134,35 +173,34 @@ def _multiply(
 
 @helper
 def _sweep(
-    first: int,
-    last: int,
-    rows: _Rows,
-    gamma: float,
-    shift: float,
-    residuals: Floats,
-    remaining: Floats,
-    correction: Floats,
-) -> tuple[float, float]:
-    """Corrects by the residuals, and by ``shift`` for every step to come. Gives what remains."""
+    first: int, last: int, rows: _Rows, gamma: float, rewards: Floats, old: Floats, new: Floats
+) -> None:
     begins, ends, targets, chances = rows
-    low, high, added = np.inf, -np.inf, shift * gamma / (1 - gamma)
     for s in range(np.uint32(first), np.uint32(last)):
-        left = gamma * row_sum(-shift, begins[s], ends[s], targets, chances, residuals)
-        correction[s] += residuals[s] + added
-        remaining[s], low, high = left, left if left < low else low, left if left > high else high
+        new[s] = rewards[s] + gamma * row_sum(0.0, begins[s], ends[s], targets, chances, old)
+
+
+@helper
+def _change(old: Floats, new: Floats) -> tuple[float, float]:
+    """The least and the largest."""
+    low, high = np.inf, -np.inf
+    for s in range(len(old)):
+        change = new[s] - old[s]
+        if change < low:
+            low = change
+        if change > high:
+            high = change
     return low, high
 
 
-_one_sweep = Kernel(_sweep)
+_sweep_part, _range_of_change = Kernel(_sweep), Kernel(_change)
 
 
 @Kernel
-def _sweeps(
-    rows: _Rows, gamma: float, shift: float, residuals: Floats, spare: Floats, correction: Floats
+def _sweep_pairs(
+    rows: _Rows, gamma: float, rewards: Floats, pairs: int, values: Floats, spare: Floats
 ) -> tuple[float, float]:
-    n, low, high = len(residuals), 0.0, 0.0
-    for _ in range(_BATCH // 2):
-        _sweep(0, n, rows, gamma, shift, residuals, spare, correction)
-        low, high = _sweep(0, n, rows, gamma, 0.0, spare, residuals, correction)
-        shift = 0.0
-    return low, high
+    for _ in range(pairs):
+        _sweep(0, len(values), rows, gamma, rewards, values, spare)
+        _sweep(0, len(values), rows, gamma, rewards, spare, values)
+    return _change(spare, values)

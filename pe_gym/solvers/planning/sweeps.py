@@ -30,8 +30,9 @@ def outward_order(mdp: Mdp) -> tuple[Ints, int]:
     depth = int(steps[order[-1]]) if len(order) else 0
     if len(order) < len(steps):
         rest = np.flatnonzero(steps == np.inf)[::-1].astype(np.uint32)
-        if 4 * len(rest) > len(steps):
-            to_end = reach.distances(everything, np.zeros_like(best), or_end=True)
+        if mdp.ends and (paid[rest] > -np.inf).any():
+            theirs = np.repeat(steps == np.inf, np.diff(mdp.rows))
+            to_end = reach.distances(theirs, np.zeros_like(best), or_end=True)
             rest = rest[np.argsort(to_end[rest], kind="stable")]
         order = np.concatenate([rest, order])
     return order, depth
