@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 
-class Missing:
+class Absent:
     """The value of an attribute that does not exist."""
 
 
-MISSING = Missing()
+MISSING = Absent()
 
 
 @contextmanager

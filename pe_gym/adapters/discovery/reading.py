@@ -11,7 +11,7 @@ from pe_gym.adapters.details import Kept, described, name_of
 from pe_gym.adapters.discovery import minigrid
 from pe_gym.adapters.discovery.assembly import assembled, ordered_states
 from pe_gym.adapters.discovery.audit import Audit
-from pe_gym.adapters.discovery.search.exploring import Request, Search
+from pe_gym.adapters.discovery.search.exploring import Search, SearchOptions
 from pe_gym.adapters.discovery.search.graph import Graph
 from pe_gym.adapters.discovery.search.masks import NoMask
 from pe_gym.adapters.discovery.search.merging import comparable, merged_blocks
@@ -54,7 +54,7 @@ def read_model(
     try:
         actions = Numbering.of_actions(getattr(env, "action_space", None))
         space = getattr(env, "observation_space", None)
-        request = Request(actions, space, time_limit, max_states, offered)
+        request = SearchOptions(actions, space, time_limit, max_states, offered)
         read = partial(_read_obeying_masks, env, replayed, named, request)
         own = Accessors.found_on(env.unwrapped)
         if own is None or named is not None or handling.accessors is not None:
@@ -92,7 +92,7 @@ def _read_with_own_accessors(
 
 
 def _read_obeying_masks(
-    env: Env, replayed: Env, named: Sequence[str] | None, request: Request, handling: Handling
+    env: Env, replayed: Env, named: Sequence[str] | None, request: SearchOptions, handling: Handling
 ) -> Model:
     """Masks limit the actions only for an env that raises on the others."""
     try:
@@ -104,7 +104,7 @@ def _read_obeying_masks(
 
 
 def _read_guarded(
-    env: Env, replayed: Env, named: Sequence[str] | None, request: Request, handling: Handling
+    env: Env, replayed: Env, named: Sequence[str] | None, request: SearchOptions, handling: Handling
 ) -> Model:
     guards = set(GUARDS if handling.accessors is None else ())
     while True:
@@ -117,7 +117,7 @@ def _read_guarded(
             guards.remove(written.guard)
 
 
-def _read(sandbox: Sandbox, roles: Roles, request: Request, name: str) -> tuple[Model, Kept]:
+def _read(sandbox: Sandbox, roles: Roles, request: SearchOptions, name: str) -> tuple[Model, Kept]:
     replayer, graph = _searched(sandbox, roles, request, name)
     longest = graph.cut_at
     if graph.cut_at is not None:
@@ -150,7 +150,7 @@ def _read(sandbox: Sandbox, roles: Roles, request: Request, name: str) -> tuple[
 
 
 def _searched(
-    sandbox: Sandbox, roles: Roles, request: Request, name: str
+    sandbox: Sandbox, roles: Roles, request: SearchOptions, name: str
 ) -> tuple[Replayer, Graph]:
     """Searches afresh after each promotion, until every variable keeps to its role."""
     graph = None

@@ -170,3 +170,12 @@ def test_a_reset_that_fills_an_array_in_place_starts_afresh():
 
     model = discover(Walk(visit, lambda env: env.fresh.fill(1), fresh=np.ones(4)))
     assert rewards_along(model, [1, 0, 1, 1]) == [1, 1, 0, 1]
+
+
+def test_an_endless_count_in_a_task_that_never_ends_is_followed_to_the_time_limit():
+    def after(env):
+        env.cell, env.earned = 0, env.earned * 1.5 + env.last_action
+        return env.earned
+
+    model = discover(TimeLimit(Walk(after, setting(earned=lambda _: 1.0)), 3), max_states=40)
+    assert rewards_along(model, [0, 1, 0, 0]) == [1.5, 3.25, 4.875, 0]

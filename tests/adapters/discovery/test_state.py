@@ -425,6 +425,6 @@ class Queue(gym.Env):
 
 def test_endless_states_are_refused_without_reading_their_rows():
     env = Queue()
-    with pytest.raises(ModelError, match=r"max_states = 20,000 states \(Queue.length takes"):
-        discover(env, max_states=20_000)
-    assert env.calls() < 100_000  # their rows have over a million outcomes
+    with pytest.raises(ModelError, match=r"max_states = 12,000 states \(Queue.length takes"):
+        discover(env, max_states=12_000)
+    assert env.calls() < 100_000  # their rows have over 700,000 outcomes

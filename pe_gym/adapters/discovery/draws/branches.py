@@ -1,7 +1,6 @@
 """Lists every way in which the draws of one call can fall, with its probability."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain, cycle, islice
 from operator import getitem
@@ -108,7 +107,7 @@ class Brancher:
         """Depth first. Each replay takes the first option of every draw that is new to it."""
         chooser, dropped, plays = self._chooser, 0.0, 0
         found: list[Leaf] = []
-        retries: _Retries = defaultdict(list)
+        retries: _Retries = {}
         pending: list[Path] = [()]
         while pending:
             path, revisit = pending.pop(), None
@@ -119,12 +118,15 @@ class Brancher:
             taken, menus = path, chooser.menus
             if len(menus) != len(path):
                 taken = self._branch_after(path, pending)
-            chance = math.prod(map(getitem, menus, taken)) if menus else 1.0
+            if len(menus) == 1:
+                chance = menus[0][taken[0]]
+            else:
+                chance = math.prod(map(getitem, menus, taken), start=1.0)
             if revisit is None:
                 found.append((taken, chance, result))
                 dropped += chance * chooser.dropped
             elif fold_retries and (retry := self._as_retry(play, revisit, thorough)):
-                retries[taken[: -len(retry.draws)]].append(retry)
+                retries.setdefault(taken[: -len(retry.draws)], []).append(retry)
             elif chance < NEGLIGIBLE:
                 dropped += chance
             else:
@@ -145,7 +147,8 @@ class Brancher:
             raise Diverged
         for depth in range(len(path), len(taken)):
             before = taken[:depth]
-            pending += [(*before, option) for option in range(len(menus[depth]) - 1, 0, -1)]
+            for option in range(len(menus[depth]) - 1, 0, -1):
+                pending.append((*before, option))
         return taken
 
     def _check_size(self, play: Play, plays: int, waiting: int) -> None:

@@ -7,7 +7,7 @@ from pe_gym.adapters.discovery.search.graph import GOES_ON, TERMINATED, TRUNCATE
 from pe_gym.adapters.discovery.snapshots.memory import Memory
 from pe_gym.adapters.discovery.snapshots.roles import Roles
 from pe_gym.adapters.discovery.snapshots.shadows import Formula, change_of, is_whole
-from pe_gym.adapters.discovery.snapshots.usage import Comparison, Usage
+from pe_gym.adapters.discovery.snapshots.usage import CountComparison, Usage
 from pe_gym.adapters.discovery.snapshots.variables import Variable
 
 _NONE: frozenset[Variable] = frozenset()
@@ -16,7 +16,7 @@ _NONE: frozenset[Variable] = frozenset()
 class ClockUse(NamedTuple):
     """What one step did with the clocks, from which follows at what other times it may differ."""
 
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[CountComparison, ...]
     reads: frozenset[Variable]
     goes_on: bool
     pays: bool

@@ -43,6 +43,8 @@ class Graph:
     rows: dict[int, NodeRows] = field(default_factory=dict)
     depths: dict[int, int] = field(default_factory=dict)
     """The first step at which each node can occur."""
+    is_graded: bool = True
+    """Whether each node occurs at one step only."""
     starts: list[dict[int, float]] = field(default_factory=list)
     """After a first reset, then any others that earlier episodes can cause."""
     views: list[tuple[int, tuple[bool, ...] | None]] = field(default_factory=list)

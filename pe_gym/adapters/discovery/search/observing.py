@@ -19,7 +19,7 @@ class Observer:
     """``keys[n]`` is observation number ``n``, as ``observation_key`` gives it."""
 
     def __init__(self, space: Any) -> None:
-        self._space = space
+        self.space = space
         self.keys: list[Hashable] = []
         self._numbers: dict[Hashable, int] = {}
         self._known: tuple[dict[Hashable, int], ...] = ({}, {})
@@ -47,9 +47,11 @@ class Observer:
         known, mark = self._known[end > 0], fingerprint(observation)
         number = known.get(mark)
         if number is None:
-            if mark is None or type(self._space) is Discrete:
+            if type(observation) is int and not end:
+                key: Hashable = observation
+            elif mark is None or type(self.space) is Discrete:
                 output: Any = observation, 0.0, end > 0, False, {}
-                key = interpreted(output, is_reset=False, space=self._space)[0]
+                key = interpreted(output, is_reset=False, space=self.space)[0]
             else:
                 key = self._key(observation)
             number = self._numbers.setdefault(key, len(self.keys))

@@ -39,7 +39,7 @@ class Crash(ModelError):
     """The env's own code raised."""
 
 
-class Origin(NamedTuple):
+class ReadySnapshot(NamedTuple):
     """A snapshot made ready to be played from, when the episode is ``time`` steps old."""
 
     snapshot: Snapshot
@@ -94,7 +94,7 @@ class Replayer:
 
     def origin(
         self, snapshot: Snapshot, time: int = 0, shadowed: Collection[Variable] | None = None
-    ) -> Origin:
+    ) -> ReadySnapshot:
         """Unless told which, it shadows every variable that is taken not to matter in full."""
         shadowed = self._traced if shadowed is None else shadowed
         assignments: list[Callable[[], None]] = []
@@ -110,9 +110,9 @@ class Replayer:
                         exact.append(variable)
                     value = self._shadow(variable, value, role)
             assignments.append(partial(variable.set if value is MISSING else variable.put, value))
-        return Origin(snapshot, time, shadowed, assignments, exact)
+        return ReadySnapshot(snapshot, time, shadowed, assignments, exact)
 
-    def play(self, origin: Origin, action: int, path: Path, rng: Random | None) -> Arrival:
+    def play(self, origin: ReadySnapshot, action: int, path: Path, rng: Random | None) -> Arrival:
         """Takes the action with this index, or resets. Its draws are as in ``Chooser.run``."""
         try:
             key, reward, end, snapshot = self._run(origin, action, path, rng)
@@ -145,7 +145,9 @@ class Replayer:
             node = self._new_node(tuple(key), (values, *rest))
         return ~key[0] if end is TERMINATED else node
 
-    def try_play(self, origin: Origin, action: int, path: Path, rng: Random) -> Arrival | None:
+    def try_play(
+        self, origin: ReadySnapshot, action: int, path: Path, rng: Random
+    ) -> Arrival | None:
         """None where ``path``, which was taken in another state, does not fit."""
         try:
             return self.play(origin, action, path, rng)
@@ -231,7 +233,7 @@ class Replayer:
         return self._counts[key]
 
     def _run(
-        self, origin: Origin, action: int, path: Path, rng: Random | None
+        self, origin: ReadySnapshot, action: int, path: Path, rng: Random | None
     ) -> tuple[NodeKey, Any, End, Snapshot]:
         memory, usage, checker = self.memory, self._usage, self.checker
         snapshot, time, shadowed, assignments, exact_counters = origin
@@ -280,7 +282,7 @@ class Replayer:
             self._masks = None
         return mask
 
-    def _explain(self, error: BaseException, origin: Origin, is_reset: bool) -> None:
+    def _explain(self, error: BaseException, origin: ReadySnapshot, is_reset: bool) -> None:
         """Raises what a failed call really shows: a wrong role or guard, or else a crash."""
         self._usage.listening = False
         if self.open_draw is not None and isinstance(error, Exception | Abandoned):
@@ -294,7 +296,9 @@ class Replayer:
         if is_crash:
             raise Crash(f"it raised {type(error).__name__}: {error}") from error
 
-    def _blame_shadows(self, origin: Origin, action: int, path: Path, rng: Random | None) -> None:
+    def _blame_shadows(
+        self, origin: ReadySnapshot, action: int, path: Path, rng: Random | None
+    ) -> None:
         """Promotes the variables whose shadows, and not the env itself, caused a crash."""
 
         def crashes(shadowed: Collection[Variable]) -> bool:
@@ -310,7 +314,7 @@ class Replayer:
         if origin.shadowed and not crashes(()):
             self.roles.promote([v for v in origin.shadowed if crashes([v])] or origin.shadowed)
 
-    def _answer_both_ways(self, origin: Origin, action: int, result: Any) -> None:
+    def _answer_both_ways(self, origin: ReadySnapshot, action: int, result: Any) -> None:
         """Promotes the variables that were asked about, unless no answer changes the result."""
         chooser, usage = self._chooser, self._usage
         draws = chooser.taken, chooser.menus, chooser.dropped

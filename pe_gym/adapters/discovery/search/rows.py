@@ -3,12 +3,14 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import partial
+from typing import Any
 
 from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
 from pe_gym.adapters.discovery.draws.chooser import LongPath, Revisit
+from pe_gym.adapters.discovery.search.checks import ClockUse
 from pe_gym.adapters.discovery.search.clocks import ClockReader
-from pe_gym.adapters.discovery.search.graph import GOES_ON, NodeRows
-from pe_gym.adapters.discovery.search.replay import Origin, Replayer
+from pe_gym.adapters.discovery.search.graph import NodeRows
+from pe_gym.adapters.discovery.search.replay import ReadySnapshot, Replayer
 from pe_gym.adapters.discovery.search.spreading import Spreader
 from pe_gym.adapters.discovery.search.timed import at_first_step
 from pe_gym.errors import ModelError
@@ -36,21 +38,20 @@ class RowReader:
         try:
             for action in actions:
                 row = rows[action] = self._row(origin, action, spot_check)
-                self.outcomes_read += len(row)
-                self._rows_read += 1
-                if len(row) > _WIDE:
-                    self.check_work(len(actions), len(replayer.keys))
+                if len(row) > _WIDE and not self._rows_read:
+                    self._check_ways(len(row), 0, len(actions) * len(replayer.keys))
                 if uses and (spot_check or not uses <= self.clocks.harmless):
                     timed.append((action, set(uses)))
             # Rows that go on come first, since they show the time limit.
-            timed.sort(key=lambda pair: all(leaf[2][2] is not GOES_ON for leaf in rows[pair[0]]))
-            for action, used in timed:
+            for action, used in sorted(timed, key=_always_ends) if timed else ():
                 row_at = partial(self._row_at, origin, action, spot_check)
                 rows[action] = self.clocks.over_time(rows[action], used, row_at, spot_check)
         except ModelError as error:
             raise replayer.located(error, node, action) from error.__cause__
         entries = [(a, chance, *to) for a, row in rows.items() for _, chance, to in row]
-        return NodeRows(*zip(*entries, strict=True))
+        self.outcomes_read += len(entries)
+        self._rows_read += len(rows)
+        return NodeRows._make(zip(*entries))  # noqa: B905
 
     def confirm(self, node: int, rows: NodeRows) -> None:
         """Once more, with no shadows, from the last of the snapshots that were taken as alike."""
@@ -73,9 +74,12 @@ class RowReader:
                 raise replayer.located(error, node, action) from error.__cause__
 
     def check_work(self, n_actions: int, n_states: int) -> None:
-        ways = self.outcomes_read / self._rows_read
-        again = self.clocks.replays / self._rows_read
-        if (total := (ways + again) * n_actions * n_states) > _MOST_REPLAYS:
+        ways, again = self.outcomes_read / self._rows_read, self.clocks.replays / self._rows_read
+        self._check_ways(ways, again, n_actions * n_states)
+
+    def _check_ways(self, ways: float, again: float, rows: int) -> None:
+        """Each row is replayed for its ``ways``, and ``again`` at other step counts."""
+        if (total := (ways + again) * rows) > _MOST_REPLAYS:
             cause = f"its draws fall in about {ways:,.0f} ways"
             remedy = "write the table and pass Model(P)"
             if again > ways:
@@ -86,7 +90,7 @@ class RowReader:
                 f"(the limit is {_MOST_REPLAYS:,}); {remedy}"
             )
 
-    def _row(self, origin: Origin, action: int, spot_check: bool) -> list[Leaf]:
+    def _row(self, origin: ReadySnapshot, action: int, spot_check: bool) -> list[Leaf]:
         self._replayer.checker.clock_uses.clear()
         if not self.draws_in_steps:
             try:
@@ -96,7 +100,7 @@ class RowReader:
             except (LongPath, Revisit):
                 pass
             self.draws_in_steps = True
-        if origin.shadowed is not _PLAIN and self._spreader.is_useful:
+        if origin.shadowed is not _PLAIN and self._chooser.widest >= self._spreader.least_width:
             leaves = self._spreader.leaves(origin, action, spot_check)
             if leaves is not None:
                 return leaves
@@ -105,8 +109,14 @@ class RowReader:
             partial(self._replayer.play, origin, action), thorough=spot_check
         )
 
-    def _row_at(self, origin: Origin, action: int, spot_check: bool, time: int) -> list[Leaf]:
+    def _row_at(
+        self, origin: ReadySnapshot, action: int, spot_check: bool, time: int
+    ) -> list[Leaf]:
         return self._row(self._replayer.origin(origin.snapshot, time), action, spot_check)
+
+
+def _always_ends(timed: tuple[int, set[Any]]) -> bool:
+    return not any(ClockUse(*use).goes_on for use in timed[1])
 
 
 def _are_close(one: dict[Hashable, float], other: dict[Hashable, float]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
 from pe_gym.adapters.discovery.draws.chooser import Path
-from pe_gym.adapters.discovery.search.replay import Origin, Replayer
+from pe_gym.adapters.discovery.search.replay import ReadySnapshot, Replayer
 from pe_gym.adapters.discovery.snapshots.deferred import DeferredDraw, NotPassedThrough
 
 _WIDE = 16  # outcomes
@@ -21,19 +21,16 @@ class Spreader:
         self._chooser = replayer.sandbox.chooser
         self._targets: dict[Hashable, dict[int, int]] = {}
         """For each result with a gap where the outcome goes, the target of each outcome."""
-        self._works = True  # whether the env has so far only passed its wide draws on
+        self.least_width: float = _WIDE
+        """Of a draw worth leaving open. Infinite once the env has done more than pass one on."""
 
-    @property
-    def is_useful(self) -> bool:
-        return self._works and self._chooser.widest >= _WIDE
-
-    def leaves(self, origin: Origin, action: int, thorough: bool) -> list[Leaf] | None:
+    def leaves(self, origin: ReadySnapshot, action: int, thorough: bool) -> list[Leaf] | None:
         """None if a draw turns out to need a replay for each outcome."""
         self._chooser.defer = self._defer
         try:
             found = self._brancher.leaves(partial(self._play, origin, action), thorough=thorough)
         except NotPassedThrough:
-            self._works = False
+            self.least_width = math.inf
             return None
         finally:
             self._chooser.defer = None
@@ -51,7 +48,7 @@ class Spreader:
         replayer.open_draw = DeferredDraw(self._chooser, outcomes, chances)
         return replayer.open_draw
 
-    def _play(self, origin: Origin, action: int, path: Path, rng: Random | None) -> Any:
+    def _play(self, origin: ReadySnapshot, action: int, path: Path, rng: Random | None) -> Any:
         """An arrival as usual, or with an open draw the list of its leaves."""
         replayer, chooser = self._replayer, self._chooser
         try:

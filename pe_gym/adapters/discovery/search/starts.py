@@ -1,6 +1,6 @@
 """Where episodes start, and whether that depends on how the one before went."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
@@ -71,6 +71,23 @@ class StartReader:
                 start = _start(self._brancher.leaves(play, thorough=is_full))
             if start != self.first:
                 yield node, start
+
+    def resumptions(self, nodes: Collection[int], is_limited: bool) -> list[Start] | None:
+        """Where later resets leave a task that never ends. None if that is outside ``nodes``.
+
+        Under a time limit there are later episodes, so each must start where the last stopped.
+        """
+        keys = self._replayer.keys
+        found = {keys[node][:-1]: node for node in nodes}
+        resumptions = []
+        for node, start in self.after_new_nodes():
+            is_found = all(keys[other][:-1] in found for other in start)
+            is_in_place = {keys[other][0] for other in start} == {keys[node][0]}
+            if is_found and (is_in_place or not is_limited):
+                resumptions.append(summed((found[keys[n][:-1]], p) for n, p in start.items()))
+            elif node in nodes:
+                return None
+        return resumptions
 
     def _count_layouts(self, play: Play, found: set[int], most: float, *draws: Any) -> Any:
         """Resets that differ in their objects, and not only in plain variables, are layouts."""

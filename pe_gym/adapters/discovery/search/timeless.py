@@ -1,4 +1,4 @@
-"""Takes a step count back out of the state, where it could not be traced as a clock."""
+"""Finds the time limit of a step count that is part of the state, and takes the count out."""
 
 import dataclasses
 from collections import defaultdict
@@ -7,11 +7,31 @@ from functools import cache
 from typing import Any
 
 from pe_gym.adapters.discovery.patching import MISSING
-from pe_gym.adapters.discovery.search.graph import TRUNCATED, Graph, NodeRows, summed
+from pe_gym.adapters.discovery.search.graph import GOES_ON, TRUNCATED, Graph, NodeRows, summed
 from pe_gym.adapters.discovery.search.merging import merged_blocks
 from pe_gym.adapters.discovery.search.timed import TimedRewards
+from pe_gym.adapters.wrappers import tightest
+from pe_gym.errors import ModelError
 
 _Place = tuple[int, ...]
+
+
+def settle_time_limit(graph: Graph, clock_limit: int | None) -> None:
+    """Truncation that no clock accounts for must still come at one step for all."""
+    depths = graph.depths
+    if graph.cut_at is not None:
+        graph.rows = {n: rows for n, rows in graph.rows.items() if depths[n] < graph.cut_at}
+    truncating = (depths[n] + 1 for n, rows in graph.rows.items() if TRUNCATED in rows.ends)
+    own = min(truncating, default=None)
+    if own is not None:
+        going = (depths[n] + 1 for n, rows in graph.rows.items() if GOES_ON in rows.ends)
+        if not graph.is_graded or max(going, default=0) >= own:
+            raise ModelError(
+                "it truncates episodes at no fixed step, and a model holds only a time limit; "
+                "report an ending that depends on the state as terminated"
+            )
+        graph.cut_at = own
+    graph.time_limit = tightest(own, clock_limit)
 
 
 def without_step_count(graph: Graph, state_of: Callable[[int], tuple[Hashable, ...]]) -> Graph:

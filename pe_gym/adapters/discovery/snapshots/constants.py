@@ -12,7 +12,7 @@ import numpy as np
 from pe_gym.adapters.discovery.patching import MISSING
 from pe_gym.adapters.discovery.snapshots.containers import ATOMS, WHOLE, has_changed, kind_of
 from pe_gym.adapters.discovery.snapshots.guards import NotConstant, TableGuard
-from pe_gym.adapters.discovery.snapshots.variables import Inventory, Variable
+from pe_gym.adapters.discovery.snapshots.variables import EnvInventory, Variable
 from pe_gym.adapters.discovery.snapshots.watch import Saved, Watch, write_attributes
 
 _LARGE_OBJECT_BYTES = 1 << 16
@@ -22,7 +22,7 @@ class Constants:
     """``seem_unchanged`` is quick enough for every step. ``changed`` is exact, and names them."""
 
     def __init__(
-        self, inventory: Inventory, changing: Collection[Variable], guard: TableGuard
+        self, inventory: EnvInventory, changing: Collection[Variable], guard: TableGuard
     ) -> None:
         self._inventory, self._changing = inventory, changing
         self._variables = [variable for variable in inventory.found if variable not in changing]

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pe_gym.adapters.discovery.patching import MISSING, Missing
+from pe_gym.adapters.discovery.patching import MISSING, Absent
 from pe_gym.adapters.discovery.snapshots.libraries import (
     is_library_object,
     package_of,
@@ -41,7 +41,7 @@ ATOMS: frozenset[type] = NUMBERS | {
     np.bool_,
     np.str_,
     np.bytes_,
-    Missing,
+    Absent,
 }
 
 _DRAWING = {"pygame", "matplotlib", "PIL", "rich", "tqdm", "IPython", "ipykernel", "_pytest"}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
 from pe_gym.adapters.discovery.patching import MISSING
 from pe_gym.adapters.discovery.snapshots.objects import SavedObjects
-from pe_gym.adapters.discovery.snapshots.variables import Inventory, Variable
+from pe_gym.adapters.discovery.snapshots.variables import EnvInventory, Variable
 from pe_gym.errors import ModelError
 
 
@@ -45,7 +45,7 @@ class Accessors(NamedTuple):
 class ExplicitState:
     """One variable that stands for everything inside the unwrapped env."""
 
-    def __init__(self, accessors: Accessors, env: Any, inventory: Inventory) -> None:
+    def __init__(self, accessors: Accessors, env: Any, inventory: EnvInventory) -> None:
         self._accessors, self._inventory = accessors, inventory
         self.variable = Variable("get_state()", env, self._get, self._set)
         self._given: Any = MISSING

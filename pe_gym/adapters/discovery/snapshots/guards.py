@@ -8,7 +8,7 @@ import numpy as np
 
 from pe_gym.adapters.discovery.draws.chooser import Abandoned
 from pe_gym.adapters.discovery.snapshots.containers import ATOMS, has_changed
-from pe_gym.adapters.discovery.snapshots.variables import Inventory
+from pe_gym.adapters.discovery.snapshots.variables import EnvInventory
 
 _LARGE_TABLE = 200
 _ARRAY_COST = 8  # items that take as long to compare as one small array
@@ -98,7 +98,7 @@ class TableGuard:
 
 @contextmanager
 def frozen_arrays(
-    inventory: Inventory, guards: Collection[str], tables: TableGuard
+    inventory: EnvInventory, guards: Collection[str], tables: TableGuard
 ) -> Iterator[None]:
     arrays = [(item, parts) for item, parts in inventory.contents if type(item) is np.ndarray]
     least = _LARGE_ARRAY_BYTES if "arrays" in guards else np.inf

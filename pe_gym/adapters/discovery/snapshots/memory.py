@@ -15,7 +15,7 @@ from pe_gym.adapters.discovery.snapshots.guards import TableGuard
 from pe_gym.adapters.discovery.snapshots.objects import SavedObjects, SavedRecords
 from pe_gym.adapters.discovery.snapshots.roles import Role, Roles
 from pe_gym.adapters.discovery.snapshots.shadows import SHADOWS, unwrapped
-from pe_gym.adapters.discovery.snapshots.variables import Inventory
+from pe_gym.adapters.discovery.snapshots.variables import EnvInventory
 from pe_gym.adapters.discovery.snapshots.watch import Saved
 
 Records: TypeAlias = tuple[Sequence[Saved], tuple[Hashable, ...]]
@@ -40,7 +40,7 @@ class Memory:
     the env can test without a shadow noticing.
     """
 
-    def __init__(self, inventory: Inventory, roles: Roles, guard: TableGuard) -> None:
+    def __init__(self, inventory: EnvInventory, roles: Roles, guard: TableGuard) -> None:
         self._roles = roles
         self.state, self.counters = roles.having(Role.STATE), roles.having(Role.COUNTER)
         self.ignored, self.clocks = roles.having(Role.IGNORED), roles.having(Role.CLOCK)

@@ -22,7 +22,7 @@ from pe_gym.adapters.discovery.snapshots.explicit import Accessors, ExplicitStat
 from pe_gym.adapters.discovery.snapshots.guards import TableGuard, frozen_arrays
 from pe_gym.adapters.discovery.snapshots.loggers import quiet
 from pe_gym.adapters.discovery.snapshots.seeding import with_real_seeding
-from pe_gym.adapters.discovery.snapshots.variables import Inventory, Variable
+from pe_gym.adapters.discovery.snapshots.variables import EnvInventory, Variable
 from pe_gym.adapters.recorders import bypassing_watchers, muted, muting_files
 from pe_gym.adapters.wrappers import Env, layers_of
 
@@ -56,7 +56,7 @@ class Sandbox:
         undo.enter_context(quiet(self.chooser))
         undo.enter_context(minigrid.drawing_seeds(env, self.chooser, self._seeded))
 
-        self._everything = self.inventory = Inventory(layers_of(env))
+        self._everything = self.inventory = EnvInventory(layers_of(env))
         undo.callback(self._everything.put_back)
         undo.enter_context(self._entropy.diverting_globals())
         undo.enter_context(lenient_conversions(self._everything.functions))
@@ -73,7 +73,7 @@ class Sandbox:
             self.explicit = ExplicitState(handling.accessors, env.unwrapped, self._everything)
             undo.callback(self.explicit.rewind)
             self.rewind()
-            self.inventory = Inventory(layers_of(env), closed=env.unwrapped)
+            self.inventory = EnvInventory(layers_of(env), closed=env.unwrapped)
 
     def reset(self) -> Any:
         seed, options, _ = self.handling

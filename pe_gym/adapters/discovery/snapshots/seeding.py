@@ -11,12 +11,12 @@ from numpy.random import RandomState
 from pe_gym.adapters.discovery.draws.entropy import Entropy, is_real_generator
 from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.discovery.snapshots.containers import ATOMS, is_record
-from pe_gym.adapters.discovery.snapshots.variables import Inventory
+from pe_gym.adapters.discovery.snapshots.variables import EnvInventory
 
 _REAL_KINDS = (RandomState, random.Random)
 
 
-def with_real_seeding(reset: Callable[[], Any], entropy: Entropy, inventory: Inventory) -> Any:
+def with_real_seeding(reset: Callable[[], Any], entropy: Entropy, inventory: EnvInventory) -> Any:
     """Generators that ``reset`` does not seed stay stand-ins throughout."""
     with ExitStack() as undo:
         for stand_in, kind in zip(entropy.stand_ins[1:], _REAL_KINDS, strict=True):

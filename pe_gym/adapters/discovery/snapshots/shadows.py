@@ -19,7 +19,7 @@ import numpy as np
 from pe_gym.adapters.discovery.draws.chooser import call_site
 from pe_gym.adapters.discovery.draws.continuous import Continuous
 from pe_gym.adapters.discovery.snapshots.containers import NUMBERS
-from pe_gym.adapters.discovery.snapshots.usage import Comparison, Usage
+from pe_gym.adapters.discovery.snapshots.usage import CountComparison, Usage
 from pe_gym.adapters.discovery.snapshots.variables import Variable
 from pe_gym.adapters.discovery.source import only_reports, only_truncates
 
@@ -214,7 +214,9 @@ class Count(Shadow):
         self._usage.comparisons.append(comparison)
         return holds(self._value, other)
 
-    def _comparison(self, holds: Callable[[Any, Any], Any], other: Any, cuts: bool) -> Comparison:
+    def _comparison(
+        self, holds: Callable[[Any, Any], Any], other: Any, cuts: bool
+    ) -> CountComparison:
         [variable], thresholds, is_low_cap = self._sources, [], False
         if math.isfinite(other):
             near = math.floor((float(other) - self._offset) * self._sign)
@@ -223,7 +225,7 @@ class Count(Shadow):
                 at = self._sign * n + self._offset
                 if holds(at, other) != holds(at - self._sign, other):
                     thresholds.append(n)
-        return Comparison(variable, tuple(thresholds), is_low_cap, cuts)
+        return CountComparison(variable, tuple(thresholds), is_low_cap, cuts)
 
 
 SHADOWS = frozenset({Shadow, Count})

@@ -10,7 +10,7 @@ _MOST_QUESTIONS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class CountComparison:
     """A count was compared with a number, by one instruction of the env."""
 
     variable: Variable
@@ -30,7 +30,7 @@ class Usage:
     def __init__(self) -> None:
         self.reads: set[Variable] = set()
         """Those whose values were looked at."""
-        self.comparisons: list[Comparison] = []
+        self.comparisons: list[CountComparison] = []
         self.moduli: set[tuple[frozenset[Variable], int]] = set()
         self.questions: list[frozenset[Variable]] = []
         """For each yes-or-no question about ignored variables, which those were."""

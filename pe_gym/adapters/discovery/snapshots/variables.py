@@ -62,7 +62,7 @@ class Namespace:
         return Variable(f"{self.label}.{name}", self.owner, read, write, name)
 
 
-class Inventory:
+class EnvInventory:
     """All that the layers of an env can reach, as it was found."""
 
     def __init__(self, layers: list[Any], closed: Any = None) -> None:
