@@ -20,7 +20,6 @@ from pe_gym.exact.process import Process
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.sweeping import sweeps
 from pe_gym.policy import Policy
-from pe_gym.policy.greedy_rows import greedy_rows
 from pe_gym.rendering.digits import heading
 from pe_gym.rendering.readings import Readings, readings_at
 
@@ -28,6 +27,7 @@ MAX_SWEEPS = 1_000_000
 EVALUATING = ("two_array", "in_place")
 PLANNING = ("value_iteration", "policy_iteration")
 METHODS = (*EVALUATING, *PLANNING)
+_ROUNDING = 1e-12
 
 
 class Stage(NamedTuple):
@@ -115,8 +115,10 @@ class Trace:
         model, policy = self.problem.model, stage.policy or self.problem.policy
         if self.method == "value_iteration":
             q = q_by_step(model, self.problem.gamma)(0, stage.values)
-            ranks = np.where(model.available, np.nan_to_num(q, nan=np.finfo(float).min), -np.inf)
-            policy = Policy.of_rule(model.interface, greedy_rows(ranks, 0.0, "split"))
+            q = np.where(model.available, np.nan_to_num(q, nan=-1e300, neginf=-1e300), -np.inf)
+            best = q.max(axis=1, keepdims=True)
+            tied = q >= best - _ROUNDING * np.abs(best)
+            policy = Policy.of_rule(model.interface, tied / tied.sum(axis=1, keepdims=True))
         process = self.problem.exact.process
         process = process if policy is self.problem.policy else Process(model, policy)
         return replace(self.target, process=process, values=stage.values, is_iterate=True)

@@ -112,8 +112,7 @@ def animate(
     problem = Problem(source, policy, gamma)
     traces = [Trace(problem, method, order) for method in methods]
     moments = list(_moments(traces, tol, max_sweeps))
-    ends = zip(traces * 2, moments[0] + moments[-1], strict=True)
-    span = [trace.readings(run.stage) for trace, run in ends]
+    span = [t.readings(run.stage) for runs in moments for t, run in zip(traces, runs, strict=True)]
     style, stacked = _fitted(traces[0], Style(scale=scale, panels=panels, span=span, key=False))
 
     def board(trace: Trace, run: _Run) -> Drawing:

@@ -71,7 +71,7 @@ def _draw_branch(drawing: Drawing, root: Point, node: Point, branch: Branch) -> 
     drawing.line([root, elbow, node], colour if branch.chance else RULE)
     drawing.circle(node, 5, colour)
     width, left = node[0] - elbow[0] - 8, elbow[0] + 2
-    labels = f"{branch.action_name} {branch.chance:.0%}", f"q = {brief(branch.q)}"
+    labels = f"{branch.action_name} · {branch.chance:.0%}", f"q = {brief(branch.q)}"
     for label, down in zip(labels, (-10, 11), strict=True):
         drawing.text(label, (left, node[1] + down), _TEXT, colour, align=0, width=width)
 
@@ -100,4 +100,4 @@ def _draw_leaf(drawing: Drawing, node: Point, y: float, leaf: Leaf) -> None:
     after = "end" if leaf.done else brief(leaf.next_value)
     numbers = (brief(leaf.probability, 3), brief(leaf.reward, 3), after)
     for text, left, right in zip(numbers, columns, columns[1:], strict=False):
-        drawing.text(text, (right, y), _TEXT, align=1, width=right - left - 4)
+        drawing.text(text, (right, y), _TEXT, align=1, width=right - left - 8)
