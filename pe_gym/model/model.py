@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from pe_gym.arrays import Floats, Ints, Mask, read_only, reduce_rows, whole_numbers
+from pe_gym.arrays import Floats, Mask, read_only, reduce_rows, whole_numbers
 from pe_gym.errors import ModelError
 from pe_gym.limits import check_size
 from pe_gym.model import tables
@@ -128,9 +128,6 @@ class Model:
 
     def replace(self, **details: Any) -> Self:
         """A model with the same transitions and other details (``start``, ``time_limit``, ...)."""
-        if "first_action" in details:
-            first = details.pop("first_action")
-            details["actions"] = range(first, first + self.n_actions)
         if unknown := details.keys() - set(_DETAILS):
             raise TypeError(f"{min(unknown)!r} is not one of a model's details: {_DETAILS}")
         if "observations" in details:
@@ -262,26 +259,8 @@ class Model:
             )
         return self.start
 
-    def action_name(self, action: int) -> str:
-        return self.interface.action_name(action)
-
-    @property
-    def first_action(self) -> int:
-        return self.actions.start if isinstance(self.actions, range) else 0
-
-    @property
-    def observation_index(self) -> Ints:
-        return self.interface.index
-
-    @property
-    def states_are_observations(self) -> bool:
-        return self.interface.states_are_observations
-
     def position_of(self, observation: Any) -> int:
         return self.interface.position_of(observation)
-
-    def states_behind(self, observation: Any) -> Ints:
-        return self.interface.states_behind(observation)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("outcomes", *_DETAILS)}

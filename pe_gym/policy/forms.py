@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pe_gym.adapters import as_model
-from pe_gym.arrays import Floats, read_only
+from pe_gym.arrays import read_only
 from pe_gym.errors import PolicyError
-from pe_gym.model import Interface, Model, Numbering
+from pe_gym.model import Interface, Numbering
 from pe_gym.model.observations import observation_in
 from pe_gym.policy.agents.asking import asked, is_code
 from pe_gym.policy.agents.tensors import as_array
@@ -138,14 +138,6 @@ def policy_errors(subject: str) -> Iterator[None]:
         raise
     except ValueError as error:
         raise PolicyError(f"in {subject}, {error}") from error
-
-
-def action_probabilities(model: Model, policy: Any) -> Floats:
-    return read_policy(policy, model.interface).stationary()
-
-
-def keyed_by(observations: Any, actions: Any) -> Any:
-    return Numbering(observations).keyed(actions)
 
 
 def _named(name: str, interface: Interface) -> Policy:
