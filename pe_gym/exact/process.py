@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _ENOUGH_DIGITS = 1e-7
+_MOVES_WORTH_MERGING = 5000
 
 
 class Flows(NamedTuple):
@@ -154,6 +155,30 @@ class Process:
         if not self.policy.timed:
             chances *= self.policy.probabilities.ravel()[self.pairs]
         return Outcomes(1, offsets.astype(np.int32), chances, *rest)
+
+    @cached_property
+    def merged(self) -> "Process":
+        """The same returns and endings from fewer moves, where several actions share outcomes."""
+        few = len(self.entries) < _MOVES_WORTH_MERGING or self.policy.choices is not None
+        if few or not self.is_steady or self.model.reward_variances is not None:
+            return self
+        n, moves = self.model.n_states, self.moves
+        places = (self.origins.astype(np.int64) * n + moves.successors) * 2 + moves.done
+        order = np.lexsort((moves.rewards, places))
+        repeats = (np.diff(places[order]) == 0) & (np.diff(moves.rewards[order]) == 0)
+        firsts = np.flatnonzero(np.append(True, ~repeats))
+        kept = order[firsts]
+        model = Model.from_outcomes(
+            (n, 1),
+            states=self.origins[kept],
+            actions=0,
+            probabilities=np.add.reduceat(moves.probabilities[order], firsts),
+            successors=moves.successors[kept],
+            rewards=moves.rewards[kept],
+            done=moves.done[kept],
+            start=self.start,
+        )
+        return Process(model, Policy.uniform(model.interface), self.horizon)
 
     def at(self, step: int) -> Outcomes:
         """``moves``, with the chances and rewards of this step."""

@@ -19,7 +19,9 @@ from pe_gym.exact.policies import episode_process
 from pe_gym.exact.process import Flows, Process
 from pe_gym.limits import checked_gamma
 from pe_gym.model import Model
-from pe_gym.results import Result, number
+from pe_gym.results import Result, counted, number
+
+_STEPS_WORTH_MERGING = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +62,7 @@ class Forecast(Result):
     @cached_property
     def distribution(self) -> ReturnDistribution:
         """The chance of each return, with quantiles and CVaR. It is computed on first use."""
-        return distribution_of(self.process, self.flows, self.moments, self.gamma)
+        return distribution_of(_followed(self.process), self.flows, self.moments, self.gamma)
 
     @cached_property
     def error_bound(self) -> float:
@@ -127,9 +129,10 @@ def forecast(source: Any, policy: Any, *, gamma: float, horizon: int | None = No
 
 def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
     """``order`` is the highest moment of the return to keep, at least 2."""
-    model, moves, flows = process.model, process.moves, process.flows()
-    moments = return_moments(process, flows, gamma, order)
-    visits = np.bincount(process.origins, flows.counts, model.n_states).astype(np.float64)
+    model, followed = process.model, _followed(process)
+    moves, flows = followed.moves, followed.flows()
+    moments = return_moments(followed, flows, gamma, order)
+    visits = np.bincount(followed.origins, flows.counts, model.n_states).astype(np.float64)
 
     name_of = ending_namer(model)
     endings: dict[Hashable, float] = defaultdict(float)
@@ -159,6 +162,11 @@ def forecast_of(process: Process, gamma: float, order: int = 2) -> Forecast:
     )
 
 
+def _followed(process: Process) -> Process:
+    """The process whose moves ``flows`` counts. Merging them pays off over many steps."""
+    return process.merged if (process.horizon or 0) >= _STEPS_WORTH_MERGING else process
+
+
 def _naturally(name: str) -> tuple[str, int, str]:
     """Puts 85 before 410."""
     return name.rstrip("0123456789"), len(name), name
@@ -168,4 +176,4 @@ def horizon_row(horizon: int | None, model: Model | None) -> tuple[str, str]:
     if horizon is None:
         return "horizon", "no time limit"
     whose = " (the env's time limit)" * (model is not None and horizon == model.time_limit)
-    return "horizon", f"{horizon:,} step{'s' * (horizon != 1)}{whose}"
+    return "horizon", counted(horizon, "step") + whose

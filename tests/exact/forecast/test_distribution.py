@@ -97,6 +97,28 @@ def test_halving_coin_flips_are_uniform():
     assert np.abs(found.cvar(LEVELS) - LEVELS).max() <= found.error
 
 
+@pytest.mark.parametrize(
+    ("source", "policy", "gamma"),
+    [("pe_gym/CarRental-v0", "optimal", 0.9), (CLIFF, "uniform", 0.99)],
+)
+def test_dense_rows_and_long_episodes_get_a_useful_grid(source, policy, gamma):
+    outlook = pe.forecast(source, policy, gamma=gamma)
+    found = outlook.distribution
+    assert found.error < 0.1 * outlook.std
+    spread = math.sqrt(found.probabilities @ (found.returns - found.mean) ** 2)
+    assert spread == approx(outlook.std, rel=1e-3)
+
+
+def test_merging_the_outcomes_that_actions_share_changes_nothing(monkeypatch):
+    plain = pe.forecast(TAXI, "uniform", gamma=1, horizon=40)
+    monkeypatch.setattr("pe_gym.exact.process._MOVES_WORTH_MERGING", 0)
+    merged = pe.forecast(TAXI, "uniform", gamma=1, horizon=40)
+    assert len(merged.flows.counts) < len(plain.flows.counts)
+    for name in ("mean", "std", "truncated", "visits", "endings", "named_endings"):
+        assert getattr(merged, name) == approx(getattr(plain, name), rel=1e-12)
+    assert merged.distribution.cvar(LEVELS) == approx(plain.distribution.cvar(LEVELS))
+
+
 def test_episodes_too_long_to_step_through():
     stage = {s: {0: [(1 - 1e-4, s, -1, False), (1e-4, 1, -1, s == 1)]} for s in range(2)}
     found = pe.forecast(pe.Model(stage, start=0), [0, 0], gamma=1).distribution

@@ -29,7 +29,10 @@ def distribution_of(
             "for a distribution, give a horizon or a gamma below 1"
         )
     paying = PayingProcess(process, gamma)
-    found = _from_last_rewards(paying, flows) or by_levels(paying, moments.std)
+    if (found := _from_last_rewards(paying, flows)) is not None:
+        return found
+    paying = PayingProcess(process.merged, gamma)
+    found = by_levels(paying, moments.std)
     if found is None and paying.spacing is None:
         found = by_listing(paying) or on_grid(paying, moments)
     elif found is None:  # on a grid of the rewards' own spacing, nothing is rounded

@@ -23,14 +23,14 @@ class _Listing(NamedTuple):
 
 def by_listing(paying: PayingProcess) -> ReturnDistribution | None:
     """None as soon as the returns prove too many."""
-    steps = paying.steps(least_discount=EPSILON)
-    if steps is None:
+    span = paying.span(least_discount=EPSILON)
+    if span is None:
         return None
     start, least = paying.process.start, paying.sizes.min(where=paying.sizes > 0, initial=np.inf)
     live = _Listing(np.flatnonzero(start), np.zeros(np.count_nonzero(start)), start[start > 0])
     ended, budget, discount = [], _SPARE_BRANCHES, 1.0
-    with Progress("listing returns", steps) as progress:
-        for step in range(steps):
+    with Progress("listing returns", span.steps) as progress:
+        for step in range(span.steps):
             moves, discount = paying.at(step), paying.gamma**step
             moves = moves.keep(moves.probabilities > 0)
             counts = np.diff(moves.offsets)[live.states]

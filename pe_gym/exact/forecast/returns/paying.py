@@ -3,10 +3,11 @@
 import math
 from fractions import Fraction
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import Floats
+from pe_gym.arrays import Floats, Mask
 from pe_gym.exact.process import Process, leading_to
 from pe_gym.exact.process_steps import Tally, advance
 from pe_gym.model.outcomes import Outcomes
@@ -18,6 +19,13 @@ _MOST_STEPS = 200_000
 _MOST_UPDATES = 2_000_000_000
 _MOST_DISTINCT_REWARDS = 10_000
 _LARGEST_DENOMINATOR = 100_000
+
+
+class Span(NamedTuple):
+    """How many steps to follow episodes for, and the states in which they act by then."""
+
+    steps: int
+    visited: Mask
 
 
 class PayingProcess:
@@ -32,7 +40,7 @@ class PayingProcess:
     def at(self, step: int) -> Outcomes:
         return self.process.at(step)._replace(done=self.done)
 
-    def steps(self, least_discount: float) -> int | None:
+    def span(self, least_discount: float) -> Span | None:
         """Until the horizon, the ``TAIL`` or this discount. None if that is too many to follow."""
         process, n, n_moves = self.process, self.process.model.n_states, len(self.done)
         enough = math.inf if process.horizon is None else process.horizon
@@ -46,7 +54,7 @@ class PayingProcess:
             count = int(min(step // 16 + 1, enough - step)) if process.is_steady else 1
             advance.for_work(count * n_moves)(self.at(step), 1.0, tally, np.empty(count))
             step += count
-        return step
+        return Span(step, np.bincount(process.origins, tally.counts, n) > 0)
 
     @cached_property
     def spacing(self) -> float | None:
