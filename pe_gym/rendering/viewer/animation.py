@@ -47,7 +47,7 @@ class Animation:
         return image_tag(self._gif(), "gif")
 
     def _page(self) -> str:
-        tags = []
+        tags: list[str] = []
         for frame, number in zip(self._quantised(), self.sweeps, strict=True):
             frame.save(buffer := io.BytesIO(), "PNG", optimize=True)
             source = data_url(buffer.getvalue(), "png")
