@@ -369,7 +369,7 @@ def test_a_wrongly_named_state_is_refused(env, state, cause):
 def test_observations_of_any_finite_space_become_keys(space, show, first):
     model = from_env(gym.wrappers.TransformObservation(Walk(), show, space))
     assert (model.P, model.observations[0]) == (PLAIN, first)
-    assert model.position_of(show(2)) == 2
+    assert model.interface.position_of(show(2)) == 2
 
 
 @pytest.mark.parametrize("reward", [lambda env: 0, lambda env: env.np_random.standard_cauchy()])

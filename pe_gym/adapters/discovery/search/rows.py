@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from pe_gym.adapters.discovery.draws.branches import Brancher, Leaf
 from pe_gym.adapters.discovery.draws.chooser import LongPath, Revisit
@@ -18,6 +18,10 @@ from pe_gym.errors import ModelError
 _MOST_REPLAYS = 20_000_000
 _PLAIN = ()  # no shadows
 _WIDE = 100  # outcomes of one action
+
+_Rows: TypeAlias = dict[int, list[Leaf]]
+_Uses: TypeAlias = dict[int, set[Any]]
+"""For each action, what its replays did with the clocks."""
 
 
 class RowReader:
@@ -34,24 +38,11 @@ class RowReader:
     def read(self, node: int, actions: Sequence[int], spot_check: bool) -> NodeRows:
         replayer = self._replayer
         origin = replayer.origin(replayer.first[node])
-        rows, timed, uses = {}, [], replayer.checker.clock_uses
-        try:
-            for action in actions:
-                row = rows[action] = self._row(origin, action, spot_check)
-                if len(row) > _WIDE and not self._rows_read:
-                    self._check_ways(len(row), 0, len(actions) * len(replayer.keys))
-                if uses and (spot_check or not uses <= self.clocks.harmless):
-                    timed.append((action, set(uses)))
-            # Rows that go on come first, since they show the time limit.
-            for action, used in sorted(timed, key=_always_ends) if timed else ():
-                row_at = partial(self._row_at, origin, action, spot_check)
-                rows[action] = self.clocks.over_time(rows[action], used, row_at, spot_check)
-        except ModelError as error:
-            raise replayer.located(error, node, action) from error.__cause__
-        entries = [(a, chance, *to) for a, row in rows.items() for _, chance, to in row]
-        self.outcomes_read += len(entries)
-        self._rows_read += len(rows)
-        return NodeRows._make(zip(*entries))  # noqa: B905
+        rows = None if self.draws_in_steps else self._certain(node, origin, actions, spot_check)
+        rows = rows or self._uncertain(node, origin, actions, spot_check)
+        self.outcomes_read += len(rows.actions)
+        self._rows_read += len(actions)
+        return rows
 
     def confirm(self, node: int, rows: NodeRows) -> None:
         """Once more, with no shadows, from the last of the snapshots that were taken as alike."""
@@ -90,16 +81,64 @@ class RowReader:
                 f"(the limit is {_MOST_REPLAYS:,}); {remedy}"
             )
 
+    def _certain(
+        self, node: int, origin: ReadySnapshot, actions: Sequence[int], spot_check: bool
+    ) -> NodeRows | None:
+        """One replay for each action. None if there is a draw."""
+        play, chooser = self._replayer.play, self._chooser
+        uses, harmless = self._replayer.checker.clock_uses, self.clocks.harmless
+        arrivals, timed = [], {}
+        try:
+            for action in actions:
+                uses.clear()
+                arrivals.append(play(origin, action, (), None))
+                if chooser.taken:
+                    break
+                if uses and (spot_check or not uses <= harmless):
+                    timed[action] = set(uses)
+        except (LongPath, Revisit):
+            pass
+        except ModelError as error:
+            raise self._replayer.located(error, node, action) from error.__cause__
+        self.draws_in_steps = bool(chooser.taken)
+        if self.draws_in_steps:
+            return None
+        if not timed:
+            return NodeRows(tuple(actions), (1.0,) * len(actions), *zip(*arrivals, strict=True))
+        rows: _Rows = {a: [((), 1.0, to)] for a, to in zip(actions, arrivals, strict=True)}
+        return self._over_time(node, origin, rows, timed, spot_check)
+
+    def _uncertain(
+        self, node: int, origin: ReadySnapshot, actions: Sequence[int], spot_check: bool
+    ) -> NodeRows:
+        rows, timed, uses = {}, {}, self._replayer.checker.clock_uses
+        try:
+            for action in actions:
+                row = rows[action] = self._row(origin, action, spot_check)
+                if len(row) > _WIDE and not self._rows_read:
+                    self._check_ways(len(row), 0, len(actions) * len(self._replayer.keys))
+                if uses and (spot_check or not uses <= self.clocks.harmless):
+                    timed[action] = set(uses)
+        except ModelError as error:
+            raise self._replayer.located(error, node, action) from error.__cause__
+        return self._over_time(node, origin, rows, timed, spot_check)
+
+    def _over_time(
+        self, node: int, origin: ReadySnapshot, rows: _Rows, timed: _Uses, spot_check: bool
+    ) -> NodeRows:
+        """Replays at other steps the rows that are ``timed``."""
+        # Rows that go on come first, since they show the time limit.
+        for action, uses in sorted(timed.items(), key=_always_ends):
+            row_at = partial(self._row_at, origin, action, spot_check)
+            try:
+                rows[action] = self.clocks.over_time(rows[action], uses, row_at, spot_check)
+            except ModelError as error:
+                raise self._replayer.located(error, node, action) from error.__cause__
+        entries = [(a, chance, *to) for a, row in rows.items() for _, chance, to in row]
+        return NodeRows._make(zip(*entries, strict=True))
+
     def _row(self, origin: ReadySnapshot, action: int, spot_check: bool) -> list[Leaf]:
         self._replayer.checker.clock_uses.clear()
-        if not self.draws_in_steps:
-            try:
-                arrival = self._replayer.play(origin, action, (), None)
-                if not self._chooser.taken:
-                    return [((), 1.0, arrival)]
-            except (LongPath, Revisit):
-                pass
-            self.draws_in_steps = True
         if origin.shadowed is not _PLAIN and self._chooser.widest >= self._spreader.least_width:
             leaves = self._spreader.leaves(origin, action, spot_check)
             if leaves is not None:

@@ -191,7 +191,7 @@ def _read_array(items: Any) -> list[Any]:
     return parts
 
 
-def _write_array(items: Any, parts: list[Any]) -> None:
+def write_array(items: Any, parts: list[Any]) -> None:
     if not items.flags.writeable or not items.size:
         return
     if items.dtype.hasobject:
@@ -210,7 +210,7 @@ _KINDS: tuple[tuple[Any, Kind], ...] = (
     (set, Kind(list, _write_set)),
     (deque, Kind(list, _write_deque)),
     (bytearray | array, Kind(lambda items: [bytes(items)], _write_buffer, by_value=True)),
-    (np.ndarray, Kind(_read_array, _write_array, by_value=True)),
+    (np.ndarray, Kind(_read_array, write_array, by_value=True)),
     (FunctionType, Kind(lambda f: [f.__code__, f.__closure__, f.__defaults__, f.__kwdefaults__])),
     (MethodType, Kind(lambda method: [method.__func__, method.__self__])),
     (partial, Kind(lambda call: [call.func, call.args, call.keywords])),

@@ -17,6 +17,7 @@ from pe_gym.adapters.discovery.snapshots.containers import (
     is_record,
     kind_of,
     members_of,
+    write_array,
 )
 from pe_gym.adapters.discovery.snapshots.deferred import DeferredDraw, NotPassedThrough
 from pe_gym.adapters.discovery.snapshots.shadows import SHADOWS, read, unwrapped
@@ -74,6 +75,11 @@ class SavedObjects:
             return "shared", positions[identity]
         if identity in self._constants:
             return "constant", identity
+        if cls is np.ndarray and value.base is None and not value.dtype.hasobject:
+            positions[identity] = len(positions)
+            parts = [value.tobytes(), value.dtype, value.shape]
+            self.contents.append((write_array, value, parts))
+            return cls, *parts
         if _is_plain_record(cls):
             positions[identity] = len(positions)
             attributes = value.__dict__

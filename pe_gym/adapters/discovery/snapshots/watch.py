@@ -47,9 +47,12 @@ class Watch:
         self._bytes = list(map(np.ndarray.tobytes, self._arrays))
         held = _comparable_items(self._live) if by_identity else []
         self._holders, self._keys, self._items = ([entry[n] for entry in held] for n in range(3))
+        self._is_simple = not (self._dicts or self._arrays or held or self._others)
 
     def is_unchanged(self) -> bool:
         try:
+            if self._is_simple:
+                return self._copies == self._live
             return (
                 self._copies == self._live
                 and (not self._dicts or list(map(list, self._dicts)) == self._orders)
