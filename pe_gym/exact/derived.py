@@ -32,7 +32,7 @@ def occupancy_error(process: Process, gamma: float, total: float) -> float:
     if process.horizon is None:
         return process.visits(gamma).error_bound + rounding * total
     # Stepping only adds and multiplies, so each step costs a few roundings of what it carries.
-    rounding += (np.bincount(process.moves.successors).max() + 4) * EPSILON
+    rounding += (np.bincount(process.moves.successors).max(initial=0) + 4) * EPSILON
     steps = process.flows(gamma).ended
     assert steps is not None
     return float(np.expm1(rounding * (len(steps) + 1))) * total

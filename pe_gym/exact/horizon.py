@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from pe_gym.arrays import Mask
 from pe_gym.errors import PolicyError
 from pe_gym.exact.induction import Induction
 from pe_gym.exact.process import Process
@@ -53,13 +54,19 @@ def evaluate_over(
     return proven_over(result, induction, tolerance)
 
 
-def proven_over(result: _Result, induction: Induction, tolerance: Tolerance) -> _Result:
-    """The result, provided that each bound suits the values and rewards its state can reach."""
+def proven_over(
+    result: _Result, induction: Induction, tolerance: Tolerance, rivals: Mask | bool = False
+) -> _Result:
+    """The result, provided that each bound suits the values and rewards its state can reach.
+
+    It can reach them by the policy's actions, or by ``rivals``, which may be just as good.
+    """
     bounds, scales = result.error_bounds, induction.peaks
     if (bounds < tolerance.allowed(scales)).all():
         return result
     outcomes = result.model.outcomes
-    taken = np.repeat(result.process.policy.chosen.ravel(), np.diff(outcomes.offsets))
+    scales = np.maximum(scales, (result.model.reward_magnitudes * rivals).max(axis=1))
+    taken = np.repeat((result.process.policy.chosen | rivals).ravel(), np.diff(outcomes.offsets))
     moves = outcomes.keep(taken & ~outcomes.done)
     scales = reachable_maximum(moves.offsets[:: moves.n_actions], moves.successors, scales)
     if (bounds < tolerance.allowed(scales)).all():

@@ -34,7 +34,8 @@ UPDATES_PER_BATCH = 10_000_000
 _TIE = 1e-14
 _ORDINARY_LIMIT = 10_000
 _PATIENCE = 200_000_000
-_THREADED_SIZE = 400_000
+_THREADED_SIZE = 100_000
+_WORK_PER_UPDATE = 4  # a backup with its bound, against a plain one
 _NO_ACTIONS, _NO_WEIGHTS = read_only(np.empty((0, 0), np.int64)), read_only(np.empty((0, 0, 0)))
 _ROWS: WeakKeyDictionary[Model, Rows] = WeakKeyDictionary()
 
@@ -121,7 +122,8 @@ class Induction:
         work, self.step = self._size * min(self.step, _THREADED_SIZE), self.step - count
         if self._size < _THREADED_SIZE:
             return self._kernel.for_work(work)(0, n, rows, run, *self._rest)
-        return min(self._kernel.spread(n, rows, run, *self._rest, work=self._size))
+        work = _WORK_PER_UPDATE * self._size
+        return min(self._kernel.spread(n, rows, run, *self._rest, work=work))
 
 
 def following(model: Model, policy: Policy, gamma: float, horizon: int) -> Induction:
@@ -148,6 +150,8 @@ class TimedPlan(NamedTuple):
     """``(H, S)``."""
     tied: Mask
     """``(S, A)``: the actions that tie for the best at the first step."""
+    rivals: Mask
+    """``(S, A)``: the actions that, at some step, rounding could not tell from the best."""
 
 
 def planned(model: Model, gamma: float, horizon: int, tol: float) -> TimedPlan:
@@ -160,14 +164,15 @@ def planned(model: Model, gamma: float, horizon: int, tol: float) -> TimedPlan:
     induction = Induction(model, _rows_of(model), gamma, horizon, plan_steps, choices).finish()
     if induction.settled_at:
         actions[: induction.settled_at] = actions[induction.settled_at]
-    return TimedPlan(induction, read_only(actions), tied)
+    return TimedPlan(induction, read_only(actions), tied, choices.rivals.reshape(tied.shape))
 
 
 def _choices(model: Model, actions: Ints, tied: Mask, margin: float) -> Choices:
     # Where rewards change with the step, any row can overtake any other.
     drift = np.zeros(2) if model.clock is None else np.full(2, np.inf)
     can_end, wake_at = bool(model.outcomes.done.any()), np.zeros(model.expected_rewards.size)
-    return Choices(actions, tied, margin, 1 - 1 / (len(actions) + 2), can_end, drift, wake_at)
+    rivals, mild_gamma = np.zeros(len(wake_at), bool), 1 - 1 / (len(actions) + 2)
+    return Choices(actions, tied, rivals, margin, mild_gamma, can_end, drift, wake_at)
 
 
 def blank_schedule(model: Model, horizon: int) -> Ints:

@@ -56,6 +56,8 @@ class Choices(NamedTuple):
     """``(H, S)``."""
     tied: Mask
     """The rows that tie for the best at step 0."""
+    rivals: Mask
+    """The rows that, at some step, rounding could not tell from the best."""
     margin: float
     """Rows tie within this fraction of the best q."""
     mild_gamma: float
@@ -151,7 +153,7 @@ def plan_steps(first: int, last: int, rows: Rows, run: Run, choices: Choices) ->
     (the test of Hastings).
     """
     gamma, top, count, now, later, peaks = run
-    actions, tied, margin, mild_gamma, can_end, drifts, wake_at = choices
+    actions, tied, rivals, margin, mild_gamma, can_end, drifts, wake_at = choices
     n_actions, offsets, rewards = rows.n_actions, rows.offsets, rows.rewards
     awake = np.empty(n_actions, np.uint32)
     qs, errors, merits = np.empty(n_actions), np.empty(n_actions), np.empty(n_actions)
@@ -159,34 +161,39 @@ def plan_steps(first: int, last: int, rows: Rows, run: Run, choices: Choices) ->
         span, doubt = _span_of_changes(later, can_end)
         drift = drifts[step % 2] = (drifts[1 - step % 2] + gamma * span + doubt) * (1 + 4 * EPSILON)
         reach, changed = drift if step else np.inf, False
-        for s in range(first, last):
-            n, best, choice, place = 0, -np.inf, 0, WIDTH * s
+        for s in range(np.uint32(first), np.uint32(last)):
+            n, chosen, value, error, merit, place = 0, np.uint32(0), -np.inf, 0.0, 0.0, WIDTH * s
             for row in range(np.uint32(s * n_actions), np.uint32(s * n_actions + n_actions)):
                 if not wake_at[row] > reach and offsets[row] < offsets[row + 1]:
-                    q, errors[n], ahead = _backup(rows, row, gamma, later)
-                    merits[n] = rewards[row] + mild_gamma * ahead if gamma < 1 else ahead - 1
-                    choice = n if q > best else choice
-                    awake[n], qs[n], best, n = row, q, max(best, q), n + 1
-            floor = best - margin * (abs(best) + rows.magnitudes[awake[choice]])
-            surely, excess, to_beat = floor - errors[choice] - doubt, 0.0, -np.inf
-            for i in range(n):
-                wake_at[awake[i]] = drift + (surely - qs[i] - errors[i])
-                excess = max(excess, qs[i] - best + errors[i])
-                if qs[i] >= floor and merits[i] > to_beat:
-                    choice, to_beat = i, merits[i] + _TIE_BREAK_MARGIN * abs(merits[i])
-            value, merit = qs[choice], merits[choice]
-            error = max(errors[choice], excess + (best - value))
+                    q, q_error, ahead = _backup(rows, row, gamma, later)
+                    q_merit = rewards[row] + mild_gamma * ahead if gamma < 1 else ahead - 1
+                    awake[n], qs[n], errors[n], merits[n], n = row, q, q_error, q_merit, n + 1
+                    if not q <= value:
+                        chosen, value, error, merit = row, q, q_error, q_merit
+            best, floor = value, value - margin * (abs(value) + rows.magnitudes[chosen])
+            if n > 1:
+                surely, excess, to_beat = floor - error - doubt, 0.0, -np.inf
+                for i in range(n):
+                    row, q = awake[i], qs[i]
+                    wake_at[row] = drift + (surely - q - errors[i])
+                    if q - best + errors[i] > 0:
+                        excess, rivals[row] = max(excess, q - best + errors[i]), True
+                    if q >= floor and merits[i] > to_beat:
+                        chosen, value, error, merit = row, q, errors[i], merits[i]
+                        to_beat = merit + _TIE_BREAK_MARGIN * abs(merit)
+                error = max(error, excess + (best - value))
             changed |= value != later[place + VALUE]
             if len(actions):
-                actions[step, s] = awake[choice] - s * n_actions
+                actions[step, s] = chosen - s * n_actions
                 changed |= (error != later[place + ERROR]) | (merit != later[place + TIE_BREAK])
-            for i in range(n if step == 0 and len(actions) else 0):
-                outdone = merits[i] < merit - _TIE_BREAK_MARGIN * abs(merit)
-                level = _is_level(rewards[awake[i]], gamma, qs[i])
-                tied[awake[i]] = qs[i] >= floor and not (outdone and level)
+            if step == 0 and len(actions):
+                for i in range(n):
+                    outdone = merits[i] < merit - _TIE_BREAK_MARGIN * abs(merit)
+                    level = _is_level(rewards[awake[i]], gamma, qs[i])
+                    tied[awake[i]] = qs[i] >= floor and not (outdone and level)
             now[place + VALUE], now[place + ERROR] = value, error
             now[place + TIE_BREAK], now[place + CHANGE] = merit, value - later[place + VALUE]
-            peaks[s] = max(peaks[s], abs(value), rows.magnitudes[awake[choice]])
+            peaks[s] = max(peaks[s], abs(value), rows.magnitudes[chosen])
         if not changed:
             return step
         now, later = later, now

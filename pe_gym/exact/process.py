@@ -54,6 +54,10 @@ class Process:
     policy: Policy
     horizon: int | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leaves out what is cached, which can be large, and holds functions."""
+        return Process, (self.model, self.policy, self.horizon)
+
     @property
     def start(self) -> Floats:
         return self.model.required_start("an episode")

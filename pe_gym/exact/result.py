@@ -66,8 +66,7 @@ class Evaluation(Result):
     @cached_property
     def probabilities(self) -> Floats:
         """``(S, A)``: the policy, or for one that depends on the step, its first step."""
-        policy = self.process.policy
-        return (Policy.uniform(policy.interface) if policy.steps == 0 else policy).at(0)
+        return self._first_step.policy.at(0)
 
     @cached_property
     def q(self) -> Floats:
@@ -168,12 +167,12 @@ class Evaluation(Result):
     @cached_property
     def transitions(self) -> "csr_array":
         """Sparse ``(S, S)``: the chances of going on. A row lacks the chance of ending."""
-        return self.process.transitions()
+        return self._first_step.transitions()
 
     @cached_property
     def rewards(self) -> Floats:
         """``(S,)``: the expected reward of one step."""
-        return self.process.rewards()
+        return self._first_step.rewards()
 
     def successor(self, states: Any = None) -> Floats:
         """``(S, S)``: discounted visits from each state to each; or the rows of these states."""
@@ -356,6 +355,13 @@ class Evaluation(Result):
     @cached_property
     def proven_start_gain(self) -> ProvenNumber | None:
         return self._at_start(self.gain, self._gain_bounds)
+
+    @property
+    def _first_step(self) -> Process:
+        """A plan of no steps has no first rule, and then every action is as good."""
+        if self.process.policy.steps == 0:
+            return Process(self.model, Policy.uniform(self.model.interface))
+        return self.process
 
     @property
     def _successor_values(self) -> Floats:

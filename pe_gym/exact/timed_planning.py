@@ -23,11 +23,11 @@ _SEARCH_UPDATES = 200_000_000
 def plan_over(model: Model, gamma: float, horizon: int | None, tolerance: Tolerance) -> Solution:
     """By backward induction, and where state is hidden, by a search that starts from its answer."""
     steps = steps_to_count(model, horizon)
-    induction, actions, tied = inductions.planned(model, gamma, steps, tolerance.tol)
+    induction, actions, tied, rivals = inductions.planned(model, gamma, steps, tolerance.tol)
     # The policy's own values and the optimal ones may lie on opposite sides of those found.
     bounds = 2 * induction.bounds
     seeing = _solution(_process(model, actions), gamma, induction, bounds, tied)
-    seeing = proven_over(seeing, induction, tolerance)
+    seeing = proven_over(seeing, induction, tolerance, rivals)
     return _best_playable(seeing, tolerance) if model.has_hidden_state else seeing
 
 

@@ -1,5 +1,6 @@
 """Values and plans over a fixed number of steps."""
 
+import pickle
 from fractions import Fraction
 from itertools import product
 
@@ -203,3 +204,26 @@ def test_overflow_is_an_error():
     for verb, *policy in ((pe.solve,), (pe.evaluate, [0]), (pe.forecast, [0])):
         with pytest.raises(pe.ConvergenceError, match="too large"):
             verb(model, *policy, gamma=1, horizon=5)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_a_fair_bet_ties_with_stopping(gamma):
+    stop, bet = [(1.0, 0, 0.0, True)], [(0.5, 0, 1.0, False), (0.5, 0, -1.0, False)]
+    now = pe.solve([[stop, bet]], gamma=gamma, horizon=10)
+    assert now.values[0] == 0 and now.error_bound < 1e-12 and now.optimal_actions.all()
+    later = [[stop, [(1.0, 1, 0.0, False)]], [bet]]
+    assert pe.solve(later, gamma=gamma, horizon=10).values.tolist() == [0, 0]
+
+
+def test_a_plan_of_no_steps_has_its_derived_quantities():
+    plan = pe.solve(LAKE, gamma=1, horizon=0)
+    assert plan.occupancy.sum() == plan.occupancy_error_bound == 0
+    assert plan.transitions.shape == (16, 16) and plan.rewards[14] == approx(0.25)
+
+
+@pytest.mark.parametrize("horizon", [None, 5])
+def test_a_result_can_be_pickled_after_use(horizon):
+    result = pe.solve(LAKE, gamma=0.9, horizon=horizon)
+    expected = str(result), result.rewards.tolist(), result.occupancy.tolist()
+    twin = pickle.loads(pickle.dumps(result))
+    assert (str(twin), twin.rewards.tolist(), twin.occupancy.tolist()) == expected

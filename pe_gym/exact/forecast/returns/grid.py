@@ -93,8 +93,8 @@ def _backed_up(
             grid.back_up(_Moves(offsets, targets, chances, gamma**step * rewards), widths[step])
             progress.update(steps - step)
     starts = np.flatnonzero(process.start)
-    draw = _Moves(np.array([0, len(starts)]), rows[starts], process.start[starts], 0.0 * starts)
-    grid.back_up(draw, grid.width)
+    draw = np.array([0, len(starts)]), rows[starts], process.start[starts], np.zeros(len(starts))
+    grid.back_up(_Moves(*draw), grid.width)
     first = grid.now
     returns = (first.lowest[0] + np.arange(first.sizes[0])) * grid.spacing
     chances = first.chances[: len(returns)]
