@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from pe_gym.adapters.wrappers import tightest
 from pe_gym.arrays import Floats
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact.many import evaluate_stack
@@ -31,8 +32,8 @@ class Scorer:
         seen = model.replace(
             observations=range(model.n_states), observation_space=None, layout=None
         )
-        if model.clock is not None or horizon is not None:
-            horizon = min(steps for steps in (horizon, model.time_limit) if steps is not None)
+        if model.clock is not None:
+            horizon = tightest(horizon, model.time_limit)
         best = solve(seen, gamma=gamma, horizon=horizon).start_value
         assert best is not None
         if math.isfinite(best):

@@ -30,6 +30,17 @@ def test_the_scores_are_those_of_evaluate():
     assert shorter.greedy_values[0, 0] == approx(found.greedy_values[0, 1])
 
 
+def test_scoring_in_parts_changes_nothing(monkeypatch):
+    def scores():
+        options = {"epsilon": Decay(1, 0.1), "runs": 3, "checkpoints": 3, "seed": 0}
+        found = learn(lake(), "q_learning", gamma=0.9, episodes=600, **options)
+        return np.array([found.greedy_values, found.behaviour_values])
+
+    whole = scores()
+    monkeypatch.setattr(training, "_ENTRIES_AT_ONCE", 2 * 64)
+    assert scores() == approx(whole)
+
+
 def test_the_result_is_a_policy(tmp_path):
     found = learn(lake(), "sarsa", gamma=0.99, episodes=2000, seed=0, checkpoints=2)
     assert pe.compare("FrozenLake-v1", found, gamma=0.99, episodes=50, seed=0).agrees

@@ -24,6 +24,8 @@ def test_values_regret_and_the_table():
 def test_a_horizon():
     tracker = Tracker(lake(), gamma=1, horizon=100)
     assert tracker.record(BEST, step=0)[1:3] == approx((0.7401648978, 0.00402539), abs=1e-8)
+    longer = pe.evaluate(lake(), BEST, gamma=1, horizon=200).start_value
+    assert Tracker(lake(), gamma=1, horizon=200).record(BEST, step=0).value == approx(longer)
 
 
 def test_every_form_of_critic():

@@ -70,9 +70,10 @@ def learn(
 
     model = starting_at(as_model(source), start)
     _check_tables(model.available.size * max(len(settings) * runs, len(marks)))
+    cut = tightest(horizon, model.time_limit)
     task = Task(
-        scorer=Scorer.of(model, gamma, horizon),
-        horizon=tightest(horizon, model.time_limit),
+        scorer=Scorer.of(model, gamma, None if horizon is None else cut),
+        horizon=cut,
         checkpoints=marks,
         streams=np.random.PCG64(seed).random_raw(runs),
         use_masks=use_masks,

@@ -41,7 +41,7 @@ from pe_gym.sampling.play.drawing import Dynamics, dynamics_of
 from pe_gym.sampling.play.simulation import too_long
 
 _STEPS_A_CALL = 2_000_000  # between calls, Ctrl-C is heard
-_ENTRIES_SCORED_AT_ONCE = 2_000_000
+_ENTRIES_AT_ONCE = 2_000_000
 _UPDATES_A_STEP = 20
 
 
@@ -154,7 +154,7 @@ class Training:
         task, runs, episodes = self._task, *self._returns.shape
         threads = min(task.threads or cores(), runs)
         shape = (len(task.checkpoints), *self._initial.shape)
-        size = threads * max(_ENTRIES_SCORED_AT_ONCE // (threads * int(np.prod(shape))), 1)
+        size = threads * max(_ENTRIES_AT_ONCE // (threads * int(np.prod(shape))), 1)
         steps = runs * episodes * (task.horizon or MAX_HORIZON)
         kernel = self._method.kernel.for_work(steps * _UPDATES_A_STEP)
         with Progress("learning", runs * episodes) as progress, ThreadPoolExecutor(threads) as pool:
@@ -218,7 +218,19 @@ class Training:
 
     def _scores(self, tables: Floats) -> Floats:
         """``(2, runs, checkpoints)``: the values of the greedy policies, and of those played."""
-        task, allowed = self._task, self._task.allowed
+        task, flat = self._task, tables.reshape(-1, *tables.shape[2:])
+        epsilons = np.tile(
+            self._epsilon.values.take(task.checkpoints - 1, mode="clip"), len(tables)
+        )
+        size, scores = max(_ENTRIES_AT_ONCE // task.model.available.size, 1), []
+        for first in range(0, len(flat), size):
+            policies = self._policies(flat[first : first + size], epsilons[first : first + size])
+            scores.append(task.scorer.start_values(task.by_state(policies)).reshape(2, -1))
+        return np.concatenate(scores, axis=1).reshape(2, *tables.shape[:2])
+
+    def _policies(self, tables: Floats, epsilons: Floats) -> Floats:
+        """Each table's greedy policy, and then each one's policy as played."""
+        allowed = self._task.allowed
         if not (np.isfinite(tables) == allowed).all():
             raise ConvergenceError(f"{self._method.title} diverged; lower alpha")
         greedy = greedy_rows(tables, 0.0, "split")
@@ -226,10 +238,9 @@ class Training:
             rows = tables.reshape(-1, tables.shape[-1])
             played = as_chances(rows, "logits", np.isfinite(rows)).reshape(tables.shape)
         else:
-            epsilons = self._epsilon.values.take(task.checkpoints - 1, mode="clip")[:, None, None]
-            played = (1 - epsilons) * greedy + epsilons * allowed / self._n_allowed[:, None]
-        policies = task.by_state(np.stack([greedy, played]).reshape(-1, *allowed.shape))
-        return task.scorer.start_values(policies).reshape(2, *tables.shape[:2])
+            exploring = epsilons[:, None, None]
+            played = (1 - exploring) * greedy + exploring * allowed / self._n_allowed[:, None]
+        return np.concatenate([greedy, played])
 
 
 def _initial_table(initial: Any, allowed: Mask) -> Floats:

@@ -116,7 +116,10 @@ class Estimate(Result):
             return None
         least, most = self.problem.value_limits
         possible = most - least if np.isfinite(most - least) else 0.0
-        radius = radius_of(self._start, self.episodes.returns(self.gamma), possible)
+        returns = self.episodes.returns(self.gamma)
+        if self.method in FITTED_METHODS:  # what the policy that played earned is no guide
+            returns = np.append(self.values[np.isfinite(self.values)], 0.0)
+        radius = radius_of(self._start, returns, possible)
         low, high = self.start_range or (self._start.value, self._start.value)
         # It stops at the possible values, unless the estimate itself lies beyond them.
         least, most = np.fmin(least, low), np.fmax(most, high)

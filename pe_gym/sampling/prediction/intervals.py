@@ -28,7 +28,7 @@ def radius_of(start: StartFit, returns: Floats, possible_spread: float) -> float
     """
     from scipy.special import stdtrit
 
-    count, weights = len(returns), start.weights
+    count, weights = len(start.influence), start.weights
     size = count if weights is None else effective_size(weights)
     with np.errstate(over="ignore"):
         variance = float(start.influence @ start.influence) / max(count * (count - 1), 1)
