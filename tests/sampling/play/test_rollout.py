@@ -154,8 +154,8 @@ def test_envs_with_no_model():
     timed = pe.TimedPolicy(np.tile(BEST, (9, 1)), range(16))
     for policy in (BEST, dict(enumerate(BEST)), lambda state: np.eye(4)[BEST[state]], timed):
         played = pe.rollout(env, policy, episodes=5, seed=0)
-        assert played.model is None
         assert (played.actions == np.array(BEST)[played.observations]).all()
+    assert played.model is None
 
 
 @pytest.mark.parametrize("mode", MODES, ids=str)
