@@ -27,7 +27,13 @@ from pe_gym.solvers.planning.greedy import CEILING_SLACK, Improvement, improve
 from pe_gym.solvers.planning.outwards import Front, OutwardSweeps
 from pe_gym.solvers.planning.policy_iteration import sharp_policy_iteration
 from pe_gym.solvers.planning.quick_evaluation import QuickEvaluation
-from pe_gym.solvers.planning.sweeps import LONG_TIME, outward_order, sweep, sweep_both_ways
+from pe_gym.solvers.planning.sweeps import (
+    LONG_TIME,
+    outward_order,
+    sweep,
+    sweep_both_ways,
+    sweeps_are_cheap,
+)
 from pe_gym.solvers.tolerance import Tolerance
 
 _Stage: TypeAlias = Iterator[None]
@@ -35,7 +41,6 @@ _Stage: TypeAlias = Iterator[None]
 
 _FEW_STATES = 150  # so few that a factorisation costs less than sweeps
 _FEW_OUTCOMES = 20_000  # so few that every digit comes almost free
-_SHORT_STATE = 64  # outcomes for each state, up to which sweeps over all actions are cheap
 _SOLVER_PASSES = 80  # what a linear solver typically costs, in passes over the chain
 _SOLVER_OVERHEAD = 300_000  # and besides, in outcomes read
 _SOLVER_SWEEPS = 900  # what all of policy iteration then costs
@@ -53,7 +58,7 @@ class AcceleratedPlanning:
         self._sharp = self._aim = self._enough = tie / 8
         if len(mdp.done) >= _FEW_OUTCOMES:
             self._aim = self._enough = max(0.4 * tol * (1 - gamma), self._sharp)
-        self._sweeps_are_cheap = len(mdp.done) <= _SHORT_STATE * mdp.n_states
+        self._sweeps_are_cheap = sweeps_are_cheap(mdp)
         self._values, self._policy = np.zeros(mdp.n_states), mdp.best_row(mdp.rewards)
         paid = self._paid = mdp.rewards[self._policy]
         self._found = Improvement(self._policy, paid, largest(paid), 1.0, len(paid), 0.0, 1.0)

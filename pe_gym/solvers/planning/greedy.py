@@ -133,6 +133,7 @@ def _improve(
         if best - current > margin.floor and best - current > margin.tol * size:
             policy[s], switches = choice, switches + 1
             largest_switch = max(largest_switch, (best - current) / size)
+            size = max(abs(best - expected_reward[choice]), abs(values[s]), SMALLEST_SIZE)
         if best - runner_up < closest_call * size:
             closest_call = (best - runner_up) / size
         if abs(residual) > relative_delta * size:

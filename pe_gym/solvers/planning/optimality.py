@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_gym.arrays import EPSILON, Floats, Ints, reduce_rows
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask, reduce_rows
 from pe_gym.solvers.backup import Step
 from pe_gym.solvers.chain import chain_of
 from pe_gym.solvers.graph import chains as graph
@@ -97,12 +97,32 @@ def _at_largest_scale(
 def _ceilings(
     mdp: Mdp, gamma: float, step: Step, tolerance: Tolerance
 ) -> Iterator[tuple[Floats, Ints | None]]:
+    for found in _where_steps_cost(mdp, gamma, step.values):
+        yield found, None
     if gamma == 1:
         for found in chain(_with_plateaus_merged(mdp, step.values), _unshaped(mdp, step.values)):
             yield found, None
     yield from _corrected(mdp, gamma, step.values, step.policy)
     for found in _clear_winner(mdp, gamma, step.policy, tolerance):
         yield found, None
+
+
+def _where_steps_cost(mdp: Mdp, gamma: float, values: Floats) -> Iterator[Floats]:
+    """If going on always costs, cutting each cost by a small share makes up for every advantage."""
+    if not (mdp.may_end | (mdp.rewards < 0)).all():
+        return
+    ending = _chances_of_ending(mdp)
+    with np.errstate(all="ignore"):
+        # Measured from this height, even a row that ends with a prize has a cost.
+        height = 2 * float(np.fmax.reduce(mdp.rewards / ending, initial=0.0))
+        costs = height * ending - mdp.rewards
+        needed = advantage_ceilings(mdp, gamma, values) + 4 * EPSILON * np.abs(values)[mdp.owner]
+        share = 2 * float(np.fmax.reduce(needed / costs, initial=0.0))
+        raised = values + share * (height - values) * mdp.any_row(
+            (ending < 1) | (mdp.magnitudes > 0)
+        )
+    if share < 1 and advantage_ceilings(mdp, gamma, raised).max() <= 0:
+        yield raised
 
 
 def _corrected(
@@ -147,8 +167,7 @@ def _unshaped(mdp: Mdp, values: Floats) -> Iterator[Floats]:
         flat, potential = plain
         roaming = (values - potential)[mdp.any_row(~mdp.may_end)]
         lift = np.ptp(roaming) - roaming.min() + largest(potential) / 100
-        ends = reduce_rows(np.add, flat.probabilities * flat.done, flat.offsets)
-        flat = flat.paying(flat.rewards + lift * ends)
+        flat = flat.paying(flat.rewards + lift * _chances_of_ending(flat))
         for found in _with_plateaus_merged(flat, values - potential + lift):
             yield found - lift + potential + TIE * largest(potential)
 
@@ -158,17 +177,21 @@ def _with_plateaus_merged(mdp: Mdp, values: Floats) -> Iterator[Floats]:
 
     Merging such states lets a policy jump among them for free, which can only raise v*.
     """
+    idle = (mdp.magnitudes == 0) & ~mdp.may_end
+    if not idle.any():
+        return
+    own, tried = np.repeat(values[mdp.owner], np.diff(mdp.offsets)), np.zeros_like(idle)
     for flatness in _FLATNESS:
-        yield from _merged_within(mdp, values, flatness)
+        free = idle & ~mdp.any_outcome(
+            np.abs(values[mdp.successors] - own) > flatness * np.abs(own)
+        )
+        if not np.array_equal(free, tried):
+            yield from _merged_along(mdp, values, tried := free)
 
 
-def _merged_within(mdp: Mdp, values: Floats, flatness: float) -> Iterator[Floats]:
+def _merged_along(mdp: Mdp, values: Floats, free: Mask) -> Iterator[Floats]:
     counts = np.diff(mdp.offsets)
     sources = np.repeat(mdp.owner, counts)
-    level = np.abs(values[mdp.successors] - values[sources]) <= flatness * np.abs(values[sources])
-    free = (mdp.magnitudes == 0) & ~mdp.any_outcome(mdp.done | ~level)
-    if not free.any():
-        return
     links = np.repeat(free, counts)
     labels = graph.joined(mdp.n_states, sources[links], mdp.successors[links])
     group = merged_states(labels, np.ones(mdp.n_states, bool))
@@ -189,6 +212,10 @@ def _merged_within(mdp: Mdp, values: Floats, flatness: float) -> Iterator[Floats
         return
     for found, _ in _corrected(core, 1.0, step.values, step.policy):
         yield found[group]
+
+
+def _chances_of_ending(mdp: Mdp) -> Floats:
+    return reduce_rows(np.add, mdp.probabilities * mdp.done, mdp.offsets)
 
 
 def _dominating(mdp: Mdp, gamma: float, policy: Ints, headroom: float) -> Step | None:

@@ -129,7 +129,8 @@ def _fold(
                 entry += 1
             rewards[row] = expected_reward[a]
             if stays:
-                repeats = 1 / (1 - gamma + gamma * leaving)
+                # At γ = 1, a row that only stays put has a cost, which this makes huge.
+                repeats = 1 / max(1 - gamma + gamma * leaving, 1e-300)
                 rewards[row] *= repeats
                 for earlier in range(begin, entry):
                     chances[earlier] *= repeats

@@ -17,13 +17,15 @@ from pe_gym.solvers.long_run.loops import settle_loops
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, TIE
 from pe_gym.solvers.planning.greedy import improve
+from pe_gym.solvers.planning.outwards import Front, OutwardSweeps
 from pe_gym.solvers.planning.policy_values import policy_values
-from pe_gym.solvers.planning.sweeps import outward_order, sweep_both_ways
+from pe_gym.solvers.planning.sweeps import outward_order, sweep_both_ways, sweeps_are_cheap
 from pe_gym.solvers.tolerance import Tolerance
 
 TIE_MARGIN = Tolerance(TIE, TIE * SMALLEST_SIZE)
 
 _MOST_IDLE_ROUNDS = 50
+_MOST_SWEEPS = 600
 _ROUNDS_IN_GIVEN_ORDER = 6
 
 
@@ -55,7 +57,12 @@ def sharp_policy_iteration(
         if len(visited) == _ROUNDS_IN_GIVEN_ORDER:
             order, _ = outward_order(mdp)
         guess, better = values + found.residuals, found.policy
-        sweep_both_ways(mdp, gamma, order, guess, better)
+        if len(visited) == 1 and _suits_outward_sweeps(mdp, margin):
+            order, depth = outward_order(mdp)
+            front = Front(margin.tol / 16, 1 + mdp.n_states // (depth + 1), mdp.n_states)
+            OutwardSweeps(mdp, gamma, order).settle(front, _MOST_SWEEPS, guess, better)
+        else:
+            sweep_both_ways(mdp, gamma, order, guess, better)
         chain = _ending_chain(mdp, gamma, better, policy)
         if np.array_equal(better, policy):
             return
@@ -69,6 +76,12 @@ def last(steps: Iterator[Step], task: str = "policy iteration") -> tuple[Step, i
         for count, step in enumerate(steps, 1):
             progress.update(note=f"iteration {count:,}, change {step.delta:.1e}")
     return step, count
+
+
+def _suits_outward_sweeps(mdp: Mdp, margin: Tolerance) -> bool:
+    """They follow the faintest difference, which is safe only if going on always costs."""
+    worthwhile = margin.tol > 0 and mdp.ends and sweeps_are_cheap(mdp) and len(mdp.done) > 20_000
+    return worthwhile and bool((mdp.may_end | (mdp.rewards < 0)).all())
 
 
 def _ending_chain(mdp: Mdp, gamma: float, policy: Ints, ending: Ints) -> Chain:

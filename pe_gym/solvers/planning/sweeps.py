@@ -14,6 +14,11 @@ FLUSH = 1e-318
 """Smaller values become 0: they have no digits left, and slow the arithmetic."""
 
 
+def sweeps_are_cheap(mdp: Mdp) -> bool:
+    """Whether a sweep, which reads every action, costs little beside evaluating one policy."""
+    return len(mdp.done) <= 64 * mdp.n_states
+
+
 def outward_order(mdp: Mdp) -> tuple[Ints, int]:
     """The states by their distance from the best reward, or else from an end; and the longest.
 

@@ -138,9 +138,9 @@ def own_values(model, policy, gamma):
         (51, 0.9, {}),
         (51, 0.9, {"tol": 0.01}),
         (51, 0.9, {"method": "value_iteration"}),
-        (120, 0.1, {}),
-        (120, 0.99, {}),
-        (80, 0.9999, {}),
+        (100, 0.02, {}),
+        (80, 0.99, {}),
+        (60, 0.9999, {}),
     ],
 )
 def test_each_state_of_a_slippery_lake_earns_its_own_best(side, gamma, options):

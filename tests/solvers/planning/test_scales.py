@@ -64,6 +64,13 @@ def test_a_penalty_serves_as_well_as_leaving_an_action_out():
     np.testing.assert_allclose(penalised.values, left_out.values, rtol=1e-8)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_tiny_value_beside_a_larger_loss(method):
+    table = [[[(1.0, 1, -1e-9, False)]], [[(1.0, 0, 3e-100, False)], [(1.0, 1, -2e-100, False)]]]
+    best = pe.solve(table, gamma=1e-9, method=method)
+    assert best.values[1] == pytest.approx(-2e-100, rel=1e-8, abs=0)
+
+
 def test_a_lottery_is_told_from_a_sure_thing():
     lottery = [(0.5, 0, 1e9 + 1, True), (0.5, 0, 1 - 1e9, True)]
     assert pe.solve([[[(1.0, 0, 0.9999, True)], lottery]], gamma=0.9).policy[0] == 1

@@ -1,0 +1,74 @@
+"""Each way in which ``auto`` evaluates between backups, against dense policy iteration."""
+
+import numpy as np
+import pytest
+
+import pe_gym as pe
+
+N = 300
+STATES = np.arange(N)[:, None, None]
+SHAPES = {
+    "mixing": lambda rng: rng.integers(N, size=(N, 3, 3)),
+    "many actions": lambda rng: rng.integers(N, size=(N, 40, 2)),
+    "long rows": lambda rng: rng.integers(N, size=(N, 3, 30)),
+    "dense rows": lambda rng: rng.integers(N, size=(N, 3, 120)),
+    "a line": lambda rng: STATES + rng.integers(-2, 3, size=(N, 3, 3)),
+    "no cycle": lambda rng: STATES + rng.integers(0, 5, size=(N, 3, 3)),
+    "certain moves": lambda rng: STATES + rng.choice([-17, -1, 1, 17], size=(N, 4, 1)),
+}
+
+
+def built(successors, chances, rewards, done):
+    n, actions, _ = successors.shape
+    return pe.Model.from_outcomes(
+        (n, actions),
+        states=np.arange(n)[:, None, None],
+        actions=np.arange(actions)[:, None],
+        probabilities=chances,
+        successors=successors,
+        rewards=rewards,
+        done=done,
+    )
+
+
+@pytest.mark.parametrize("gamma", [0.9, 0.9995])
+@pytest.mark.parametrize("ends", ["never", "at a goal", "anywhere"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_action_beats_the_policy_and_the_values_are_its_own(shape, ends, gamma):
+    rng = np.random.default_rng(0)
+    successors = SHAPES[shape](rng).clip(0, N - 1)
+    chances = rng.dirichlet(np.ones(successors.shape[2]), successors.shape[:2])
+    rewards = rng.normal(size=(*successors.shape[:2], 1)) - 3 * (ends == "at a goal")
+    done = rng.random(successors.shape) < 0.02 * (ends == "anywhere")
+    done |= (successors == N - 1) & (ends == "at a goal")
+    best = pe.solve(built(successors, chances, rewards, done), gamma=gamma)
+
+    moves = np.zeros((N, N))
+    taken = np.arange(N), best.policy
+    np.add.at(moves, (STATES[:, 0], successors[taken]), (chances * ~done)[taken])
+    values = np.linalg.solve(np.eye(N) - gamma * moves, rewards[..., 0][taken])
+    q = rewards[..., 0] + gamma * (chances * ~done * values[successors]).sum(axis=2)
+    size = abs(values).max()
+    assert abs(best.values - values).max() <= best.error_bound + 1e-12 * size
+    assert best.error_bound <= 1e-8 * size
+    assert (q.max(axis=1) - values).max() <= 1e-11 * size
+
+
+@pytest.mark.parametrize("gamma", [0.999, 1])
+def test_a_long_slippery_corridor_settles_stretch_by_stretch(gamma):
+    n = 6000
+    successors = (np.arange(n)[:, None, None] + [[-1, 1], [1, -1]]).clip(0, n - 1)
+    corridor = built(successors, np.array([0.8, 0.2]), -1.0, successors == n - 1)
+    best, ahead = pe.solve(corridor, gamma=gamma), pe.evaluate(corridor, [1] * n, gamma=gamma)
+    assert (best.policy == 1).all() and best.iterations < 10
+    assert abs(best.values - ahead.values).max() <= best.error_bound + ahead.error_bound
+
+
+def test_actions_that_are_skipped_still_tie():
+    rng = np.random.default_rng(1)
+    successors, rewards = rng.integers(N, size=(N, 20, 5)), rng.normal(size=(N, 20, 1))
+    doubled = built(
+        np.tile(successors, (1, 2, 1))[..., ::-1], 0.2, np.tile(rewards, (1, 2, 1)), False
+    )
+    best = pe.solve(doubled, gamma=0.95)
+    assert (best.optimal_actions.sum(axis=1) == 2).all() and best.policy.max() < 20
