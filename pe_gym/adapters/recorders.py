@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from types import MethodType
+from types import BuiltinMethodType, MethodType
 from typing import Any, NoReturn
 
 import gymnasium as gym
@@ -18,6 +18,7 @@ from pe_gym.adapters.wrappers import Env, is_bystander
 from pe_gym.errors import ModelError
 
 _READ_BACK = "it reads back a file that it writes, and a file cannot be rewound; use an attribute"
+_COMPILED = "__pycache__"  # where compilers keep their caches
 _CSV_WRITER = type(csv.writer(io.StringIO()))
 _LOGGERS = {
     "torch.utils.tensorboard.writer.SummaryWriter",
@@ -66,6 +67,9 @@ class _Sink:
 def muted(value: Any) -> Any:
     """A sink if ``value`` is a file open for writing, a CSV writer or a logger. Else ``value``."""
     cls = type(value)
+    if cls is BuiltinMethodType or cls is MethodType:  # as in self.log = file.write
+        sink = muted(value.__self__)
+        return value if sink is value.__self__ else getattr(sink, value.__name__, value)
     if issubclass(cls, io.IOBase):
         records = not value.closed and value.writable()
     else:
@@ -76,18 +80,32 @@ def muted(value: Any) -> Any:
 
 @contextmanager
 def muting_files(chooser: Chooser) -> Iterator[None]:
-    """While the env runs, a file that it opens for writing is the null device."""
+    """While the env runs, a file that it opens for writing is the null device.
+
+    Nor can it make, move or delete a file or a folder.
+    """
     real_open, written = io.open, set()
 
     def diverted(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
         if chooser.active and not isinstance(file, int):
             path, writes = os.path.abspath(os.fsdecode(file)), not set(mode).isdisjoint("wax")
-            if writes and "__pycache__" not in path:  # where compilers keep their caches
+            if writes and _COMPILED not in path:
                 written.add(path)
                 return real_open(os.devnull, mode.replace("x", "w"), *arguments, **options)
             if path in written or "+" in mode:
                 chooser.refuse(_READ_BACK)
         return real_open(file, mode, *arguments, **options)
 
-    with patched(builtins, "open", diverted), patched(io, "open", diverted):
+    def skipping(change: Any) -> Any:
+        def changed(*arguments: Any, **options: Any) -> None:
+            if not chooser.active or _COMPILED in str(arguments):
+                change(*arguments, **options)
+
+        return changed
+
+    with ExitStack() as undo:
+        for owner in (builtins, io):
+            undo.enter_context(patched(owner, "open", diverted))
+        for name in ("mkdir", "remove", "rename", "replace", "rmdir", "unlink"):
+            undo.enter_context(patched(os, name, skipping(getattr(os, name))))
         yield

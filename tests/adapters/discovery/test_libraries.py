@@ -61,6 +61,12 @@ def test_a_librarys_hold_on_the_global_generator_is_captured(env):
     assert discover(env).expected_rewards[0, 0] == 0.5
 
 
+def test_a_librarys_object_may_fill_its_caches():
+    groups = pytest.importorskip("pandas").DataFrame({"a": range(4), "b": range(4)}).groupby("a")
+    model = discover(Walk(lambda env: env.groups.get_group(env.cell).b.sum(), groups=groups))
+    assert rewards_along(model, [1, 1, 1]) == [1, 2, 3]
+
+
 def test_loggers_stay_quiet_and_gain_no_handlers(caplog, capsys):
     log = logging.getLogger("pe_gym_tests.walk")
 
@@ -84,7 +90,13 @@ def test_replays_write_to_no_file(tmp_path):
         with open(tmp_path / "opened.txt", "a") as file:
             file.write("moved\n")
         (tmp_path / "whole.txt").write_text("moved")
+        env.say("moved")
+        env.logs["moves"].write("moved")
+        (tmp_path / "folder").mkdir(exist_ok=True)
+        (tmp_path / "held.txt").unlink(missing_ok=True)
 
     with open(tmp_path / "held.txt", "w") as file:
-        assert discover(Walk(record, file=file, rows=csv.writer(file))).n_states == 4
+        held = {"rows": csv.writer(file), "say": file.write, "logs": {"moves": file}}
+        assert discover(Walk(record, file=file, **held)).n_states == 4
+        assert held["logs"]["moves"] is file
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"held.txt": ""}

@@ -60,7 +60,7 @@ class Sandbox:
         undo.callback(self._everything.put_back)
         undo.enter_context(self._entropy.diverting_globals())
         undo.enter_context(lenient_conversions(self._everything.functions))
-        self._substitutes = self._find_substitutes()
+        self._substitutes, self._sinks = self._find_substitutes(), self._find_held_files()
         undo.enter_context(frozen_arrays(self._everything, guards, self.table_guard))
         self.generators = list(filter(is_real_generator, self._everything.landmarks.values()))
         """The real ones that the env can reach."""
@@ -96,9 +96,25 @@ class Sandbox:
         self._everything.put_back()
         for variable, substitute in self._substitutes.items():
             variable.set(substitute)
+        for container, key, sink in self._sinks:
+            container[key] = sink
 
     def _seeded(self, reset: Callable[[], Any]) -> Any:
         return with_real_seeding(reset, self._entropy, self._everything)
+
+    def _find_held_files(self) -> list[tuple[Any, Any, Any]]:
+        """Each file or logger in a list or dict, as its container, its key there, and a sink."""
+        known = self._everything.landmarks.values()
+        sinks = {id(item): sink for item in known if (sink := muted(item)) is not item}
+        return [
+            (container, key, sinks[id(item)])
+            for container, _ in (self._everything.contents if sinks else ())
+            if isinstance(container, dict | list)
+            for key, item in (
+                container.items() if isinstance(container, dict) else enumerate(container)
+            )
+            if id(item) in sinks
+        ]
 
     def _find_substitutes(self) -> dict[Variable, Any]:
         # Envs and spaces make their generator on first use.

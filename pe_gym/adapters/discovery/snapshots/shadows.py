@@ -108,6 +108,9 @@ class Shadow:
             return self._usage.answer(bool(self._value), self._sources)
         return bool(read(self))
 
+    def __reduce_ex__(self, _: Any) -> Any:
+        return copy.copy, (read(self),)
+
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         if function in _SUMMARIES and len(arguments) == 1 and not options and self._is_plain():
             return _apply(function, self)

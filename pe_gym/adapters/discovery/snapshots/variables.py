@@ -4,6 +4,7 @@ import dis
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, ModuleType
@@ -19,6 +20,7 @@ from pe_gym.adapters.discovery.snapshots.containers import (
     has_changed,
     kind_of,
 )
+from pe_gym.errors import ModelError
 
 # Their code keeps no env's state in globals or classes, and following it would never end.
 _LIBRARIES = sys.stdlib_module_names | {
@@ -103,7 +105,8 @@ class EnvInventory:
             is_frozen = type(item) is np.ndarray and not item.flags.writeable
             if not is_frozen and has_changed(item, parts):
                 kind: Any = kind_of(type(item))
-                kind.write(item, parts)
+                with suppress(ModelError):  # a library's object may have filled a cache
+                    kind.write(item, parts)
 
     def _visit(self, item: Any, label: str) -> None:
         cls = type(item)
