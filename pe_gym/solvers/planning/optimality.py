@@ -136,8 +136,7 @@ def _corrected(
     shifted, group = mdp.paying(advantages), None
     if gamma == 1:
         # Rounded up, a loop that balances would seem to gain. Its states share one correction.
-        sizes = np.abs(values)[mdp.owner] + mdp.magnitudes
-        labels, even = Reach(mdp).end_components(advantages >= -TIE_MARGIN.allowed(sizes))
+        labels, even = Reach(mdp).end_components(advantages >= -TIE_MARGIN.allowed(largest(values)))
         if even.any():
             group = merged_states(labels, mdp.any_row(even))
             shifted, _ = shifted.regrouped(~even, group, np.full(int(group.max()) + 1, np.nan))

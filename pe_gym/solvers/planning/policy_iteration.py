@@ -12,7 +12,7 @@ from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.progress import Progress
 from pe_gym.solvers.backup import Step
 from pe_gym.solvers.chain import Chain, chain_of
-from pe_gym.solvers.graph.chains import cannot_reach
+from pe_gym.solvers.graph.chains import cannot_reach, closed_components, components
 from pe_gym.solvers.long_run.loops import settle_loops
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, TIE
@@ -56,14 +56,14 @@ def sharp_policy_iteration(
         visited.add(name)
         if len(visited) == _ROUNDS_IN_GIVEN_ORDER:
             order, _ = outward_order(mdp)
-        guess, better = values + found.residuals, found.policy
+        guess, better = values + found.residuals, found.policy.copy()
         if len(visited) == 1 and _suits_outward_sweeps(mdp, margin):
             order, depth = outward_order(mdp)
             front = Front(margin.tol / 16, 1 + mdp.n_states // (depth + 1), mdp.n_states)
             OutwardSweeps(mdp, gamma, order).settle(front, _MOST_SWEEPS, guess, better)
         else:
             sweep_both_ways(mdp, gamma, order, guess, better)
-        chain = _ending_chain(mdp, gamma, better, policy)
+        chain = _ending_chain(mdp, gamma, better, found.policy, policy)
         if np.array_equal(better, policy):
             return
         policy = better
@@ -84,12 +84,22 @@ def _suits_outward_sweeps(mdp: Mdp, margin: Tolerance) -> bool:
     return worthwhile and bool((mdp.may_end | (mdp.rewards < 0)).all())
 
 
-def _ending_chain(mdp: Mdp, gamma: float, policy: Ints, ending: Ints) -> Chain:
-    """Where ``policy`` could never end, gives it the rows of ``ending``. Returns its chain."""
+def _ending_chain(mdp: Mdp, gamma: float, policy: Ints, *fallbacks: Ints) -> Chain:
+    """Where rounding has closed a loop, ``policy`` takes the rows of each fallback in turn.
+
+    The last of them ends. Returns the policy's chain.
+    """
     chain = chain_of(mdp, policy, gamma)
-    if gamma < 1 or not len(stuck := cannot_reach(chain, chain.exit_probability > 0)):
+    if gamma < 1 or not len(cannot_reach(chain, chain.exit_probability > 0)):
         return chain
-    if (gaining := settle_loops(chain).totals == np.inf).any():
-        raise EndlessGain(policy, gaining)
-    policy[stuck] = ending[stuck]
-    return chain_of(mdp, policy, gamma)
+    for fallback in fallbacks:
+        while (settled := settle_loops(chain)).n_loops:
+            if (gaining := settled.totals == np.inf).any():
+                raise EndlessGain(policy, gaining)
+            labels, _ = components(chain)
+            changed = closed_components(chain, labels)[labels] & (policy != fallback)
+            if not changed.any():
+                break
+            policy[changed] = fallback[changed]
+            chain = chain_of(mdp, policy, gamma)
+    return chain

@@ -10,6 +10,10 @@ import pe_gym as pe
 METHODS = ["auto", "policy_iteration", "value_iteration", "modified_policy_iteration"]
 
 
+def shaped(potential, s, p, t, r, done):
+    return p, t, 0.0 if done and t == s else r + potential[t] * (not done) - potential[s], done
+
+
 def random_table(n, seed, scale=1.0, first=0):
     rng = np.random.default_rng(seed)
 
@@ -71,6 +75,15 @@ def test_a_tiny_value_beside_a_larger_loss(method):
     assert best.values[1] == pytest.approx(-2e-100, rel=1e-8, abs=0)
 
 
+@pytest.mark.parametrize("side", [4, 6, 10])
+def test_shaping_far_larger_than_the_reward_at_gamma_one(side):
+    lake = gym.make("FrozenLake-v1", desc=generate_random_map(side, 0.9, 0), is_slippery=False)
+    table = lake.unwrapped.P
+    potential = [-100 * abs(np.sin(s // side * (s % side))) for s in table]
+    rows = [[[shaped(potential, s, *o) for o in table[s][a]] for a in range(4)] for s in table]
+    assert pe.solve(rows, gamma=1).values[0] == pytest.approx(1)
+
+
 def test_a_lottery_is_told_from_a_sure_thing():
     lottery = [(0.5, 0, 1e9 + 1, True), (0.5, 0, 1 - 1e9, True)]
     assert pe.solve([[[(1.0, 0, 0.9999, True)], lottery]], gamma=0.9).policy[0] == 1
@@ -80,11 +93,7 @@ def test_a_lottery_is_told_from_a_sure_thing():
 def test_shaped_lakes_at_gamma_one(side, seed):
     table = gym.make("FrozenLake-v1", desc=generate_random_map(side, 0.9, seed=seed)).unwrapped.P
     potential = np.array([-0.1 * (2 * side - 2 - s // side - s % side) for s in table])
-
-    def shaped(s, p, t, r, done):
-        return p, t, 0.0 if done and t == s else r + potential[t] * (not done) - potential[s], done
-
-    rows = [[[shaped(s, *o) for o in table[s][a]] for a in range(4)] for s in table]
+    rows = [[[shaped(potential, s, *o) for o in table[s][a]] for a in range(4)] for s in table]
     best, plain = pe.solve(rows, gamma=1), pe.solve(table, gamma=1)
     assert best.values[0] + potential[0] == pytest.approx(plain.values[0], abs=1e-7)
     earned = pe.evaluate(table, best.policy, gamma=1).values
