@@ -1,35 +1,55 @@
-"""Redraws the pictures in docs/images: ``python scripts/figures.py [FOLDER]``."""
+"""Redraws the pictures in docs/images: ``python scripts/figures.py [NAME ...]``.
 
+Names, such as ``taxi``, ``sweeps`` or ``gallery``, limit it to those.
+"""
+
+import ast
 import os
+import re
 import sys
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pygame
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+from matplotlib import pyplot
 from PIL import Image
 
 import pe_gym as pe
 from pe_gym.rendering.display import open_window
 from pe_gym.rendering.picture import Picture
-from pe_gym.rendering.plots.figures import private_figure
 from pe_gym.rendering.traces import Problem
 from pe_gym.rendering.viewer.lesson import Lesson
 from pe_gym.rendering.viewer.window import Window
-from pe_gym.sampling import learning_curves
 
+DOCS = Path(__file__).parents[1] / "docs"
 LAKE = "FrozenLake-v1"
+WIDEST = 1200
+EXAMPLE = re.compile(
+    r"```python\n(.*?)```\s*(?:(?:<img src=\"|!\[.*?\]\()images/(\S+)\.png)?", re.S
+)
 
 
-def newest(name):
-    return max(known for known in gym.registry if known.startswith(f"{name}-v"))
+def solved(source, gamma, **options):
+    return pe.render(pe.solve(source, gamma=gamma), **options)
 
 
-def plot(draw, *arguments, **options):
-    figure = private_figure()
-    draw(*arguments, ax=figure.add_subplot(), **options)
-    return Picture(figure)
+def door_key():
+    from minigrid.wrappers import FullyObsWrapper
+
+    return solved(
+        pe.from_env(FullyObsWrapper(gym.make("MiniGrid-DoorKey-5x5-v0")), reset_seed=0), 1
+    )
+
+
+def lake_episodes():
+    return pe.compare(gym.make(LAKE), "optimal", gamma=0.99, episodes=10_000, seed=0)
+
+
+def walks():
+    return pe.rollout("pe_gym/RandomWalk-v0", "uniform", episodes=1000, seed=0)
 
 
 def viewer():
@@ -43,33 +63,56 @@ def viewer():
     return pygame.surfarray.array3d(surface).swapaxes(0, 1)
 
 
-def pictures():
-    best = pe.solve(LAKE, gamma=0.99)
-    large = gym.make(LAKE, desc=generate_random_map(100, 0.9, seed=0))
-    comparison = pe.compare(gym.make(LAKE), best.policy, gamma=0.99, episodes=10_000, seed=0)
-    episodes = pe.rollout("pe_gym/RandomWalk-v0", "uniform", episodes=1000, seed=0)
-    return {
-        "values": pe.render(best),
-        "action-values": pe.render(best, q=True),
-        "cliff": pe.render(pe.solve(newest("CliffWalking"), gamma=1)),
-        "taxi": pe.render(pe.solve(newest("Taxi"), gamma=0.99), panels=[0, 13]),
-        "blackjack": pe.render(pe.solve("Blackjack-v1", gamma=1)),
-        "large-lake": pe.render(pe.solve(large, gamma=0.99)),
-        "viewer": viewer(),
-        "convergence": plot(pe.plot_convergence, "FrozenLake8x8-v1", "uniform", gamma=0.99),
-        "returns": plot(pe.plot_returns, comparison),
-        "learning": plot(pe.plot_learning_curves, learning_curves(episodes, gamma=1)),
-    }
+PICTURES = {
+    "values": partial(solved, LAKE, 0.99),
+    "action-values": partial(solved, LAKE, 0.99, q=True),
+    "occupancy": partial(solved, LAKE, 0.99, occupancy=True),
+    "path": lambda: pe.render(LAKE, pe.rollout(LAKE, "optimal", gamma=0.99, episodes=1, seed=3)),
+    "cliff": partial(solved, "CliffWalking-v1", 1),
+    "taxi": partial(solved, "Taxi-v4", 0.99, panels=[0, 13]),
+    "blackjack": partial(solved, "Blackjack-v1", 1),
+    "large-lake": lambda: solved(gym.make(LAKE, desc=generate_random_map(100, 0.9, seed=0)), 0.99),
+    "graph": partial(solved, "pe_gym/RiverSwim-v0", 1),
+    "chart": partial(solved, "pe_gym/Inventory-v0", 0.9),
+    "regions": partial(solved, "pe_gym/CarRental-v0", 0.9),
+    "minigrid": door_key,
+    "viewer": viewer,
+    "convergence": lambda: pe.plot_convergence("FrozenLake8x8-v1", "uniform", gamma=0.99),
+    "returns": lambda: pe.plot_returns(lake_episodes()),
+    "learning": lambda: pe.plot_learning_curves(pe.learning_curves(walks(), gamma=1)),
+}
 
 
-def main(folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, picture in pictures().items():
-        # A palette makes the files several times smaller, and looks the same.
-        image = Image.fromarray(np.asarray(picture)).quantize(256, Image.Quantize.MEDIANCUT, 2)
-        image.save(folder / f"{name}.png", optimize=True)
-    pe.animate(LAKE, "uniform", folder / "sweeps.gif", gamma=0.99, order="backward", scale="log")
+def save(drawn, name):
+    """``drawn`` is a picture or pixels; after anything else, the figure is pyplot's current one."""
+    if not isinstance(drawn, Picture | np.ndarray) or getattr(drawn, "on_axes", False):
+        drawn = Picture(pyplot.gcf())
+        drawn.figure.set(dpi=120, layout_engine="constrained")
+    image = Image.fromarray(np.asarray(drawn))
+    image.thumbnail((WIDEST, 2 * WIDEST), Image.Resampling.BOX)
+    path = DOCS / "images" / f"{name}.png"
+    path.parent.mkdir(exist_ok=True)
+    # A palette makes the files several times smaller, and looks the same.
+    image.quantize(256, Image.Quantize.MEDIANCUT, 1).save(path, optimize=True)
+    pyplot.close("all")
+
+
+def draw_gallery():
+    """Runs each example, and saves what its last line gives under the name of the image below."""
+    namespace = {}
+    for code, name in EXAMPLE.findall((DOCS / "gallery.md").read_text("utf-8")):
+        *lines, last = ast.parse(code).body
+        exec(ast.unparse(lines if name else [*lines, last]), namespace)
+        if name:
+            save(eval(ast.unparse(last), namespace), name)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images")
+    for name in sys.argv[1:] or [*PICTURES, "sweeps", "gallery"]:
+        if name == "gallery":
+            draw_gallery()
+        elif name == "sweeps":
+            path = DOCS / "images" / "sweeps.gif"
+            pe.animate(LAKE, "uniform", path, gamma=0.99, order="backward", scale="log")
+        else:
+            save(PICTURES[name](), name)

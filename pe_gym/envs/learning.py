@@ -83,7 +83,7 @@ class MaximizationBias(TableEnv):
         model = Model(table, start=0)
         variances = np.zeros(len(model.outcomes.done))
         variances[2 : 2 + actions] = number("deviation", deviation, least=0) ** 2
-        layout = Layout(np.array([[1, 0, 2]]), np.array([["B", START, GOAL]]))
+        layout = Layout.grid([f"{START}B{GOAL}"], column_labels=("A", "B", ""), drawn_as="graph")
         model = model.replace(reward_variances=variances, layout=layout)
         super().__init__(model, render_mode=render_mode)
 

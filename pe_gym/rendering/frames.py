@@ -25,7 +25,7 @@ def frame(model: Model, state: int) -> Pixels:
         agent = _agent(int(min(max(cell.side, 20), 160)))
         left, top = (round(middle - agent.width / 2) for middle in cell.centre)
         under = pixels[top : top + agent.height, left : left + agent.width]
-        under[:] = Image.composite(agent.convert("RGB"), Image.fromarray(under), agent)
+        under[:] = np.asarray(Image.composite(agent.convert("RGB"), Image.fromarray(under), agent))
     return pixels
 
 

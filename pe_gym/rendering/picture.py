@@ -52,7 +52,9 @@ class Picture:
 
     def box(self, observation: Any) -> Box | None:
         """An observation's cell as ``(left, top, width, height)``, or None if it has none."""
-        return self.interface and self.boxes.get(self.interface.position_of(observation))
+        if self.interface is None:
+            return None
+        return self.boxes.get(self.interface.position_of(observation))
 
     def position_at(self, point: Point) -> int | None:
         """The position of the observation under a pixel, if there is one."""

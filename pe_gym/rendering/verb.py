@@ -13,9 +13,9 @@ from pe_gym.exact.result import Evaluation
 from pe_gym.model import Model
 from pe_gym.policy import Policy
 from pe_gym.rendering.picture import FilePath, Picture, image_format
-from pe_gym.rendering.readings import Readings, occupancy_readings, readings_of, route_of
+from pe_gym.rendering.readings import Readings, occupancy_readings, readings_of, route_of, series_of
 from pe_gym.rendering.readings.numbers import policy_readings
-from pe_gym.rendering.scenes import Style, draw
+from pe_gym.rendering.scenes import Style, draw, draw_series
 from pe_gym.results import Result
 
 
@@ -40,6 +40,7 @@ def render(
     """Draws a result over the env's map, or as the graph or chart that suits the env.
 
     ``result`` may also be a policy, episodes, or an array or dict of values or of action values.
+    A list of results, or a dict from label to result, is drawn side by side on one scale.
     ``render(result)`` draws a result over its own model. ``policy`` gives the arrows and
     ``episode`` a path. ``q`` shows each action's value, and ``occupancy`` where the policy goes.
     ``scale`` is "auto", "linear" or "log", ``limits`` fixes the ends of the colour bar, and
@@ -55,17 +56,6 @@ def render(
     if chart and graph:
         raise ValueError("chart and graph are different pictures; ask for one of them")
     model = as_model(source)
-    readings = _subject(model, result, policy, episode, q=q, occupancy=occupancy)
-    if episode is not None:
-        readings = replace(readings, route=route_of(episode, model.interface))
-    if result is not None and policy is not None and arrows:
-        readings = readings.with_arrows(model.interface, _policy(model, policy, result).at(0))
-    elif not arrows or (episode is not None and policy is None):  # a path takes the arrows' place
-        readings = readings.with_arrows(model.interface, None)
-    if q and readings.q is None:
-        raise ValueError(
-            "q=True needs action values; pass a result of evaluate or solve, or an (S, A) array"
-        )
     style = Style(
         title=(model.name or "") if title is None else str(title),
         q=q,
@@ -74,7 +64,26 @@ def render(
         panels=panels,
         kind="chart" if chart else "graph" if graph else None,
     )
-    picture = draw(model, readings, style, ax)
+
+    def with_options(readings: Readings) -> Readings:
+        if q and readings.q is None:
+            raise ValueError(
+                "q=True needs action values; pass a result of evaluate or solve, or an (S, A) array"
+            )
+        if episode is not None:
+            readings = replace(readings, route=route_of(episode, model.interface))
+        if result is not None and policy is not None and arrows:
+            return readings.with_arrows(model.interface, _policy(model, policy, result).at(0))
+        # A path takes the place of a result's arrows.
+        keeps_arrows = arrows and (episode is None or policy is not None)
+        return readings if keeps_arrows else readings.with_arrows(model.interface, None)
+
+    series = None if occupancy else series_of(model, result, with_q=q)
+    if series is None:
+        readings = _subject(model, result, policy, episode, q=q, occupancy=occupancy)
+        picture = draw(model, with_options(readings), style, ax)
+    else:
+        picture = draw_series(model, {k: with_options(r) for k, r in series.items()}, style, ax)
     if path is not None:
         picture.save(path)
     return picture

@@ -3,6 +3,7 @@ import pytest
 from matplotlib import pyplot
 
 import pe_gym as pe
+from pe_gym.rendering import plot_study
 from pe_gym.sampling import learning_curves
 
 WALK = "pe_gym/RandomWalk-v0"
@@ -52,3 +53,47 @@ def test_learning_curves_have_a_line_for_each_method():
     drawn = [line.get_xydata() for line in pe.plot_learning_curves(curves).lines]
     expected = [np.column_stack([curves.episodes, errors]) for errors in curves.errors.values()]
     assert np.array_equal(drawn, expected)
+
+
+def test_few_returns_get_a_bar_each_under_their_exact_chances():
+    episodes = pe.rollout("Blackjack-v1", "optimal", gamma=1, episodes=1000, seed=0)
+    ax = pe.plot_returns(episodes)
+    assert [bar.get_center()[0] for bar in ax.containers[0]] == [-1, 0, 1]
+    assert max(bar.get_width() for bar in ax.containers[0]) < 1
+    expected = lines_of(ax)["exact"].get_ydata()
+    assert expected == pytest.approx([476.0130851, 91.0869353, 432.8999796])
+
+
+def test_many_returns_are_binned_alike_for_samples_and_truth():
+    episodes = pe.rollout("FrozenLake-v1", "optimal", gamma=0.99, episodes=2000, seed=0)
+    ax = pe.plot_returns(episodes)
+    sampled, expected = ax.containers[0].datavalues, ax.patches[-1].get_data().values
+    assert expected.sum() == pytest.approx(2000, rel=0.01)
+    assert (np.abs(sampled - expected) < 5 * np.sqrt(expected + 1)).all()
+
+
+def test_a_forecast_alone_is_its_chances():
+    ax = pe.plot_returns(pe.forecast(WALK, "uniform", gamma=1))
+    assert ax.containers[0].datavalues == pytest.approx([0.5, 0.5])
+
+
+def test_noisy_rewards_leave_only_the_exact_mean():
+    episodes = pe.rollout("pe_gym/MaximizationBias-v0", "uniform", gamma=1, episodes=99, seed=0)
+    assert "exact mean −0.05" in lines_of(pe.plot_returns(episodes))
+
+
+def test_a_study_has_a_line_for_each_choice_of_the_other_settings():
+    episodes = pe.rollout(WALK, "uniform", episodes=20, seed=0)
+    curves = learning_curves(episodes, gamma=1, methods="n_step", n=[1, 2], alpha=[0.4, 0.1])
+    line = lines_of(plot_study(curves))["n-step, n 2"]
+    means = [curves.errors[f"n_step, n=2, alpha={alpha}"].mean() for alpha in (0.1, 0.4)]
+    assert line.get_xydata().T.tolist() == [[0.1, 0.4], means]
+    with pytest.raises(ValueError, match="those with lists are alpha, n"):
+        plot_study(curves, by="lam")
+
+
+def test_a_study_of_learners_scores_their_returns():
+    study = pe.learn("pe_gym/Corridor-v0", "sarsa", gamma=1, episodes=9, alpha=[0.1, 0.5], seed=0)
+    assert plot_study(study).lines[0].get_ydata().tolist() == [r.returns.mean() for r in study]
+    lengths = pe.plot_learning(study[0], show="lengths").lines[0].get_ydata()
+    assert lengths[-1] == study[0].lengths[0, -1]

@@ -22,7 +22,8 @@ def figure_of(drawing: Drawing) -> Figure:
     width, height = math.ceil(drawing.width), math.ceil(drawing.height)
     # Matplotlib rounds the size in pixels down, and width / DPI may be a little short.
     size = ((width + 1e-6) / DPI, (height + 1e-6) / DPI)
-    figure = Figure(size, dpi=DPI, facecolor="white", layout="none")
+    figure = Figure(size, dpi=DPI, facecolor="white")
+    figure.set_layout_engine("none")  # whatever the user's Matplotlib settings say
     artist = _DrawingArtist(drawing)
     to_inches = Affine2D().translate(0, -height).scale(1 / DPI, -1 / DPI)
     artist.set_transform(to_inches + figure.dpi_scale_trans)

@@ -39,6 +39,10 @@ class Box(NamedTuple):
         """The point at these shares of the width and the height."""
         return self.left + across * self.width, self.top + down * self.height
 
+    def overlaps(self, other: "Box") -> bool:
+        across = self.left < other.right and other.left < self.right
+        return across and self.top < other.bottom and other.top < self.bottom
+
     def inset(self, margin: float) -> "Box":
         return Box.around(self.centre, self.width - 2 * margin, self.height - 2 * margin)
 

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -20,7 +21,10 @@ _STYLES: dict[str, dict[str, Any]] = {
     "behaviour": {"linestyle": "--", "linewidth": 1.4},
     "returns": {"linestyle": "", "marker": "o", "markersize": 3.5, "alpha": 0.55},
     "regret": {"linestyle": "-", "linewidth": 2.2},
+    "lengths": {"linestyle": "-", "linewidth": 2.2},
 }
+_ALONE = {"regret": "regret", "lengths": "steps per episode"}
+"""The kinds that are not start values, and so share an axis with no other."""
 _MEANINGS = {
     "greedy": "greedy policy, exact",
     "behaviour": "policy played, exact",
@@ -45,7 +49,8 @@ def plot_learning(
     """Means over runs, with bands of two standard errors, beside the optimum.
 
     ``results`` are those of ``learn`` or trackers, lists of them, or a dict from label to one.
-    ``show`` picks from ``"greedy"``, ``"behaviour"`` and ``"returns"``, or is ``"regret"``.
+    ``show`` picks from ``"greedy"``, ``"behaviour"`` and ``"returns"``, or is ``"regret"`` or
+    ``"lengths"``.
     """
     if len(results) == 1 and isinstance(results[0], Mapping):
         labels, results = list(map(str, results[0])), tuple(results[0].values())
@@ -60,24 +65,30 @@ def plot_learning(
         curves = _curves_of(result)
         for kind in (kind for kind in kinds if kind in curves.lines):
             _draw(ax, curves.steps, curves.lines[kind], kind, colour, literal(f"{name}: {kind}"))
+        if kinds == ["returns"] and "returns" in curves.lines:  # alone, dots would be too faint
+            ax.plot(curves.steps, curves.lines["returns"].mean(axis=0), color=colour)
         handles.append(Line2D([], [], color=colour, linewidth=5, label=literal(name)))
     learners = [result for result in listed if isinstance(result, Learning)]
-    if learners and kinds != ["regret"]:
+    are_values = kinds[0] not in _ALONE
+    if learners and are_values:
         handles += _keys(kinds, learners[0])
-    if kinds != ["regret"]:
+    if are_values:
         for best in sorted({result.optimal_value for result in listed}):
             label = f"optimum {brief(best)}"
             handles.append(ax.axhline(best, color="k", linestyle=":", linewidth=1.2, label=label))
     if any(line.get_marker() in ("v", "^") for line in ax.lines):
         handles.append(Line2D([], [], color="k", marker="v", ls="", label="infinite in some run"))
-    _fit_the_values(ax, listed[0].optimal_value if kinds != ["regret"] else 0.0)
+    if kinds == ["lengths"]:
+        ax.set_yscale("log")
+    else:
+        _fit_the_values(ax, listed[0].optimal_value if are_values else 0.0)
     ax.legend(
         handles=handles, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False
     )
     title = heading(listed[0].model.name, listed[0].gamma)
     if learners and len(learners[0].returns) > 1:
         title += f" · mean of {len(learners[0].returns):,} runs"
-    quantity = "regret" if kinds == ["regret"] else "start value"
+    quantity = "mean return" if kinds == ["returns"] else _ALONE.get(kinds[0], "start value")
     return finish(ax, title, "episodes" if learners else "steps", quantity)
 
 
@@ -111,8 +122,11 @@ def _checked_kinds(show: str | Sequence[str] | None, count: int) -> list[str]:
     if show is None:  # three lines for each of many results could not be told apart
         return list(_MEANINGS) if count <= 3 else ["greedy"]
     kinds = [show] if isinstance(show, str) else list(show)
-    if kinds != ["regret"] and not (kinds and set(kinds) <= _MEANINGS.keys()):
-        raise ValueError(f"show is {show!r}; it must be regret, or some of {', '.join(_MEANINGS)}")
+    alone = len(kinds) == 1 and kinds[0] in _ALONE
+    if not (alone or (kinds and set(kinds) <= _MEANINGS.keys())):
+        raise ValueError(
+            f"show is {show!r}; it must be regret, lengths, or some of {', '.join(_MEANINGS)}"
+        )
     return kinds
 
 
@@ -121,6 +135,7 @@ def _curves_of(result: Learning | Tracker) -> _Curves:
         return _Curves(result.steps, {"greedy": result.values[None], "regret": result.regret[None]})
     lines = {"greedy": result.greedy_values, "behaviour": result.behaviour_values}
     lines |= {"returns": result.recent_returns, "regret": result.regret}
+    lines["lengths"] = replace(result, returns=1.0 * result.lengths).recent_returns
     return _Curves(result.checkpoints, lines)
 
 

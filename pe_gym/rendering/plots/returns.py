@@ -82,7 +82,7 @@ def _forecast(result: Comparison | Episodes, gamma: float) -> Forecast | None:
 def _distribution(forecast: Forecast | None) -> ReturnDistribution | None:
     """None where it cannot be found, as with continuous noise or very long episodes."""
     with suppress(ValueError, ConvergenceError):
-        return forecast and forecast.distribution
+        return None if forecast is None else forecast.distribution
     return None
 
 

@@ -1,10 +1,13 @@
 """Readings from the results of ``evaluate`` and ``solve``."""
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from pe_gym.arrays import Floats, owners, reduce_rows
+from pe_gym.errors import ConvergenceError
 from pe_gym.exact.problem import q_by_step
 from pe_gym.exact.result import Evaluation
 from pe_gym.exact.solution import Solution
@@ -20,14 +23,15 @@ def exact_readings(result: Evaluation, *, with_q: bool = False, with_bias: bool 
     shown = Readings(
         result.values,
         result.q if with_q else None,
-        _tied_actions(result) if isinstance(result, Solution) else result.probabilities,
+        _arrows(result),
         bounds,
         _q_bounds(model, bounds) if with_q else 0.0,
         _caption(result),
     )
-    endless = model.interface.reached & ~np.isfinite(result.values)
-    if with_bias and result.gamma == 1 and result.horizon is None and endless.any():
-        shown = _with_bias(shown, result)
+    may_be_endless = with_bias and result.gamma == 1 and result.horizon is None
+    if may_be_endless and not np.isfinite(result.values[model.interface.reached]).all():
+        with suppress(ConvergenceError):  # the summary says so, and the totals are still right
+            shown = _with_bias(shown, result)
     return _by_observation(shown, result)
 
 
@@ -62,8 +66,10 @@ def _by_observation(shown: Readings, result: Evaluation) -> Readings:
     if interface.states_are_observations:
         return shown
     tables = {name: getattr(shown, name) for name in TABLES}
-    means = {name: result.by_observation(t) for name, t in tables.items() if np.ndim(t)}
-    if isinstance(result, Solution) and shown.arrows is not None:
+    means: dict[str, Any] = {
+        name: result.by_observation(t) for name, t in tables.items() if np.ndim(t)
+    }
+    if _shows_ties(result) and shown.arrows is not None:
         # An action counts as tied only if it is optimal in every state behind the observation.
         tied = interface.everywhere(shown.arrows > 0) & interface.anywhere(shown.arrows > 0)
         means["arrows"] = tied.astype(np.float64)
@@ -104,7 +110,14 @@ def _q_bounds(model: Model, bounds: Floats) -> Floats:
     return reduce_rows(np.add, passed_on, outcomes.offsets).reshape(model.available.shape)
 
 
-def _tied_actions(result: Solution) -> Floats:
+def _shows_ties(result: Evaluation) -> TypeGuard[Solution]:
+    """A best policy that is random, as a soft one is, shows its chances instead."""
+    return isinstance(result, Solution) and bool((result.probabilities.max(axis=1) == 1).all())
+
+
+def _arrows(result: Evaluation) -> Floats:
+    if not _shows_ties(result):
+        return result.probabilities
     tied = result.optimal_actions
     if result.gamma == 1 and result.horizon is None:
         # Standing still for nothing ties with the best, yet never collects the value.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask
-from pe_gym.model import Interface, Model
+from pe_gym.model import Interface
 from pe_gym.rendering.digits import proven
 
 
@@ -58,11 +58,9 @@ class Readings:
     @cached_property
     def proven_values(self) -> Floats:
         """With 0 for those that cannot be told from it."""
-        return np.where(np.abs(self.values) <= self.bounds, 0.0, self.values)
-
-    @property
-    def noise(self) -> float:
-        return float(np.nanmax(self.bounds))
+        return np.where(
+            np.isfinite(self.values) & (abs(self.values) <= self.bounds), 0, self.values
+        )
 
     def bias_text(self, row: int) -> str:
         if self.bias is None or np.isfinite(self.values[row]):
@@ -82,9 +80,4 @@ TABLES = ("values", "q", "arrows", "bounds", "q_bounds", "bias")
 
 def acting(interface: Interface) -> Mask:
     """The observations at which an episode can act. Only these carry a value and arrows."""
-    interface = getattr(interface, "interface", interface)
     return interface.anywhere(interface.reached)
-
-
-def offered_actions(model: Model) -> Mask:
-    return model.interface.anywhere(model.available)

@@ -13,7 +13,7 @@ from pe_gym.model import Interface
 from pe_gym.rendering.drawing import Box, Drawing, Places, text_width
 from pe_gym.rendering.drawing.artist import figure_of
 from pe_gym.rendering.picture import Picture
-from pe_gym.rendering.plots.figures import COLOURS, finish, literal
+from pe_gym.rendering.plots.figures import COLOURS, finish, line_looks, literal
 from pe_gym.rendering.readings import Readings, Route, acting
 from pe_gym.rendering.scenes.page import MARGIN, draw_heading, heading_height
 from pe_gym.rendering.scenes.style import Scales, Style
@@ -28,7 +28,7 @@ _MAX_NAMED_ACTIONS = 12
 
 def chart_picture(interface: Interface, readings: Readings, style: Style) -> Picture:
     """Its margins are fixed, since a layout engine would take longer than all the rest."""
-    count = len(_parts(readings))
+    count = len(_parts(interface, readings))
     width, height = style.room or (_SIZE[0], _SIZE[1] if count > 1 else 560)
     page = Drawing(width, height)
     draw_heading(page, style, readings.caption)
@@ -55,29 +55,31 @@ def chart_picture(interface: Interface, readings: Readings, style: Style) -> Pic
 
 def chart_on(ax: Axes, interface: Interface, readings: Readings, style: Style) -> None:
     """The first part goes on ``ax``, and any others on axes that are split off its foot."""
-    below = _parts(readings)[1:]
-    divider = make_axes_locatable(ax) if below else None
-    axes = [ax, *(divider.append_axes("bottom", "55%", 0.15, sharex=ax) for _ in below)]
+    axes = [ax]
+    if below := _parts(interface, readings)[1:]:
+        divider = make_axes_locatable(ax)
+        axes += [divider.append_axes("bottom", "55%", 0.15, sharex=ax) for _ in below]
     _draw_parts(axes, interface, readings, style)
     title = "\n".join(filter(None, (style.title, readings.caption)))
     ax.set_title(literal(title), loc="left", fontsize=11)
 
 
-def _parts(readings: Readings) -> list[str]:
-    has = {"values": bool(readings.quantity), "policy": readings.arrows is not None}
+def _parts(interface: Interface, readings: Readings) -> list[str]:
+    has = {"values": bool(readings.quantity)}
+    has["policy"] = readings.arrows is not None and interface.n_actions > 1
     has["route"] = readings.route is not None
     return [part for part, present in has.items() if present] or ["offers"]
 
 
 def _draw_parts(axes: list[Axes], interface: Interface, readings: Readings, style: Style) -> None:
     positions = np.flatnonzero(acting(interface))
-    for ax, part in zip(axes, _parts(readings), strict=True):
+    for ax, part in zip(axes, _parts(interface, readings), strict=True):
         if part == "values":
             _draw_values(ax, interface, positions, readings, style)
         elif part == "route" and readings.route is not None:
             _draw_route(ax, readings.route)
         else:
-            offers = interface.anywhere(interface.available) * 0.5
+            offers = np.where(interface.anywhere(interface.available), 0.5, 0.0)
             chances = offers if readings.arrows is None else readings.arrows
             _draw_policy(ax, interface, positions, chances[positions])
         ax.tick_params(labelsize=11, labelbottom=ax is axes[-1])
@@ -85,7 +87,9 @@ def _draw_parts(axes: list[Axes], interface: Interface, readings: Readings, styl
             if marked is not None:
                 ax.axvspan(marked - 0.5, marked + 0.5, color=shade, zorder=0)
     margin = 0.6 + len(interface.observations) / 100
-    axes[0].set_xlim(-margin, len(interface.observations) - 1 + margin)
+    whole = readings.route is not None or not len(positions)  # a path may end in a terminal state
+    first, last = (0, len(interface.observations) - 1) if whole else positions[[0, -1]]
+    axes[0].set_xlim(first - margin, last + margin)
     _label_observations(axes[-1], interface)
 
 
@@ -98,6 +102,10 @@ def _draw_values(
     finite = np.isfinite(values)
     if style.q and readings.q is not None:
         _draw_q(ax, interface, positions, readings.q[positions])
+    elif style.lines is not None:
+        for (label, line), look in zip(style.lines.items(), line_looks(), strict=False):
+            look["marker"] = look["marker"] if len(positions) <= _MAX_BARS else ""
+            ax.plot(positions, line.proven_values[positions], label=literal(label), **look)
     elif len(positions) > _MAX_BARS:
         ax.plot(positions, np.where(finite, values, np.nan), color=COLOURS[0], linewidth=2)
     else:

@@ -1,5 +1,6 @@
 """The graph of a small model: its states, and each outcome's action, chance and reward."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from pe_gym.model import Model
 from pe_gym.rendering.digits import brief, either, signed
 from pe_gym.rendering.drawing import Box, Drawing, Places, text_width
-from pe_gym.rendering.drawing.inks import DISTINCT, FAINT, GROUND, INK, PAPER, ink_on, paler
+from pe_gym.rendering.drawing.inks import DISTINCT, FAINT, GROUND, INK, PAPER, Colour, ink_on, paler
 from pe_gym.rendering.drawing.shapes import curve
 from pe_gym.rendering.readings import Readings
 from pe_gym.rendering.scenes.graph_edges import (
@@ -19,11 +20,12 @@ from pe_gym.rendering.scenes.graph_edges import (
     arranged,
     fits_as_graph,
 )
-from pe_gym.rendering.scenes.page import Scene
+from pe_gym.rendering.scenes.page import Scene, body_room
 from pe_gym.rendering.scenes.style import Scales, Style
 
 _RADIUS, _LEVEL, _TEXT = 46, 50, 16
-_EDGE = 96
+_ROOM, _LARGEST_ZOOM = (1900, 1500), 1.4
+_EDGE = 84
 """From the picture's side to the middle of the first state."""
 
 
@@ -42,10 +44,17 @@ def graph_scene(model: Model, readings: Readings, style: Style) -> Scene:
         )
     shown, arcs = readings.for_states(model.interface), arcs_of(model)
     nodes, acting = arranged(model, arcs), np.flatnonzero(~model.terminal)
-    scales = Scales.suiting(readings.for_states(model.interface), _by_state(style, model), acting)
-    labels = [_label(model, arc, shown if style.q else None, scales) for arc in arcs]
+    scales = Scales.suiting(shown, _by_state(style, model), acting)
+    labels = [_label(model, arc, shown, style, scales) for arc in arcs]
     widest = max((text_width(line, _TEXT, True) for label in labels for line in label), default=0)
-    pitch = min(max(200, 2 * widest + 30), 360)
+    width, height = body_room(style, readings.caption, _ROOM)
+    pitch = min(max(200, 2 * widest + 80), 360)
+    is_tight = 2 * _EDGE + pitch * (len(nodes) - 1) > width
+    if is_tight:  # the values are written on the states, so the colour bar can give up its room
+        width, height = body_room(replace(style, bar=False), readings.caption, _ROOM)
+        pitch = min(pitch, max((width - 2 * _EDGE) / max(len(nodes) - 1, 1), 150))
+        for arc in arcs:  # short arcs rise, or their labels would hide them
+            arc.level += pitch < 200 and arc.origin != arc.target
     above, below = (
         max((_height(arc) + 26 for arc in arcs if arc.above == side), default=_RADIUS + 12)
         for side in (True, False)
@@ -54,20 +63,19 @@ def graph_scene(model: Model, readings: Readings, style: Style) -> Scene:
     drawing = Drawing(2 * _EDGE + pitch * (len(nodes) - 1), above + below)
 
     apexes = [_draw_arc(drawing, arc, row, _weight(arc, shown)) for arc in arcs]
-    for arc, label, (x, y) in zip(arcs, labels, apexes, strict=True):
-        taken, width = _weight(arc, shown) > 0, max(text_width(t, _TEXT, True) for t in label)
-        plate = Box.around((x, y), min(width, pitch / 2) + 10, 19 * len(label) + 3)
-        drawing.rect(plate, PAPER, radius=6)
-        for index, line in enumerate(label):
-            colour = (INK if taken else FAINT) if index else _colour(arc)
-            at, bold = (x, plate.top + 11 + 19 * index), taken and shown.arrows is not None
-            drawing.text(line, at, _TEXT, colour, bold=bold and not index, width=pitch / 2)
+    for arc, label, apex in zip(arcs, labels, apexes, strict=True):
+        _draw_label(drawing, arc, label, Box.around(apex, 0.62 * pitch, 19 * len(label) + 3), shown)
     for node in nodes:
         _draw_node(drawing, model, node, (row.x[node], row.y), shown, scales)
     states = sorted((node for node in nodes if node != END), key=lambda s: model.terminal[s])
     boxes = [Box.around((row.x[state], row.y), 2 * _RADIUS, 2 * _RADIUS) for state in states]
     drawing.places = Places(model.interface.index[states], boxes)
-    return Scene(drawing, scales.colours if shown.quantity else None, _key(model, shown, arcs))
+    zoom = min(width / drawing.width, height / drawing.height, _LARGEST_ZOOM)
+    body = Drawing(round(zoom * drawing.width), round(zoom * drawing.height))
+    body.include(drawing, zoom=zoom)
+    return Scene(
+        body, scales.colours if shown.quantity and not is_tight else None, _key(model, shown, arcs)
+    )
 
 
 def _by_state(style: Style, model: Model) -> Style:
@@ -75,7 +83,7 @@ def _by_state(style: Style, model: Model) -> Style:
     return Style(scale=style.scale, limits=style.limits, span=span)
 
 
-def _label(model: Model, arc: Arc, with_q: Readings | None, scales: Scales) -> list[str]:
+def _label(model: Model, arc: Arc, shown: Readings, style: Style, scales: Scales) -> list[str]:
     names = [model.interface.action_name(action) for action in arc.actions]
     if len(names) == 1 and not model.action_names and model.interface.actions.numbered:
         names = [f"action {names[0]}"]
@@ -83,9 +91,11 @@ def _label(model: Model, arc: Arc, with_q: Readings | None, scales: Scales) -> l
     facts = [f"p {brief(arc.chance, 3)}"] * (round(arc.chance, 9) < 1)
     if arc.reward or arc.deviation:
         facts.append(signed(arc.reward) + f" ± {brief(arc.deviation, 3)}" * bool(arc.deviation))
-    if with_q is not None and with_q.q is not None:
+    if shown.arrows is not None and 0 < round(_weight(arc, shown), 9) < 1:
+        name += f" {_weight(arc, shown):.0%}"
+    if style.q and shown.q is not None:
         pair = arc.origin, arc.actions[0]
-        name += f": {scales.digits(with_q.q[pair], with_q.q_bound(*pair))}"
+        name += f": {scales.digits(shown.q[pair], shown.q_bound(*pair))}"
     return [name, ", ".join(facts)][: 1 + bool(facts)]
 
 
@@ -94,7 +104,7 @@ def _weight(arc: Arc, shown: Readings) -> float:
     return 0.4 if shown.arrows is None else min(shown.arrows[arc.origin, arc.actions].sum(), 1)
 
 
-def _colour(arc: Arc) -> tuple[int, int, int]:
+def _colour(arc: Arc) -> Colour:
     return DISTINCT[arc.actions[0] % len(DISTINCT)]
 
 
@@ -106,7 +116,7 @@ def _draw_arc(drawing: Drawing, arc: Arc, row: _Row, weight: float) -> tuple[flo
     """Gives the arc's highest point, where its label goes."""
     first, last, up = row.x[arc.origin], row.x[arc.target], -1 if arc.above else 1
     if first == last:
-        angle, reach = np.radians(99 + 5 * arc.level), -(8 + 26 * arc.level)
+        angle, reach = np.radians(99 + 5 * arc.level), -(8.0 + 26 * arc.level)
     else:  # higher arcs leave the state more steeply, so that their ends stay apart
         angle, reach = np.radians(min(28 + 15 * arc.level, 66)), abs(last - first) / 9
     ahead = 1 if last >= first else -1
@@ -117,6 +127,16 @@ def _draw_arc(drawing: Drawing, arc: Arc, row: _Row, weight: float) -> tuple[flo
     colour = _colour(arc) if weight else paler(_colour(arc), 0.5)
     drawing.arrow(points, colour, 1.5 + 2.5 * weight)
     return (first + last) / 2, row.y + up * _height(arc)
+
+
+def _draw_label(drawing: Drawing, arc: Arc, lines: list[str], room: Box, shown: Readings) -> None:
+    taken, widest = _weight(arc, shown) > 0, max(text_width(line, _TEXT, True) for line in lines)
+    drawing.rect(Box.around(room.centre, min(widest, room.width) + 8, room.height), PAPER, radius=6)
+    for index, line in enumerate(lines):
+        colour = (INK if taken else FAINT) if index else _colour(arc)
+        at = (room.centre[0], room.top + 11 + 19 * index)
+        bold = taken and shown.arrows is not None and not index
+        drawing.text(line, at, _TEXT, colour, bold=bold, width=room.width)
 
 
 def _draw_node(
@@ -154,14 +174,16 @@ def _state_name(model: Model, state: int) -> str:
         return f"state {state}"
     if layout is not None and layout.column_labels:
         for _, _, column in np.argwhere(layout.cells == model.interface.index[state]):
-            return layout.column_labels[column]
-    return str(seen)
+            return str(layout.column_labels[column])
+    return f"{layout.column_title} {seen}".strip() if layout else str(seen)
 
 
 def _key(model: Model, shown: Readings, arcs: list[Arc]) -> list[str]:
     key = ["each arrow is an outcome: its action, its chance p, and its reward"]
     key += ["± is the reward's standard deviation"] * any(arc.deviation for arc in arcs)
-    key += ["the policy's actions are bold"] * (shown.arrows is not None)
+    if shown.arrows is not None:
+        is_random = any(0 < round(_weight(arc, shown), 9) < 1 for arc in arcs)
+        key.append("the policy's actions are bold" + ", with their chances in %" * is_random)
     key += ["a black arrow marks a start"] * (model.start is not None)
     if model.has_hidden_state:
         for position in np.unique(model.interface.index).tolist():

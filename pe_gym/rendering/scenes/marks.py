@@ -51,7 +51,7 @@ def draw_steps(drawing: Drawing, steps: Mapping[tuple[Point, Point], int], side:
     """An arrow for each move between two points, which is thicker if it was made more often."""
     most = max(steps.values(), default=1)
     for (origin, target), count in sorted(steps.items(), key=lambda step: step[1]):
-        thickness = min(max(side / 16, 1.5), 6) * max((count / most) ** 0.5, 0.3)
+        thickness = min(max(side / 16, 1.5), 6) * max((count / most) ** 0.5, 0.45)
         if origin == target:
             drawing.circle(origin, side / 9, None, PAPER, thickness + 3)
             drawing.circle(origin, side / 9, None, PATH_COLOUR, thickness)

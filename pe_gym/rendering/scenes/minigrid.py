@@ -22,10 +22,12 @@ from pe_gym.rendering.scenes.style import Scales, Style
 
 _ROOM = (1560, 1300)
 _LARGEST_CELL, _TILE = 150, 40
+_AMPLE_CELL = 100
+"""Stages stay in one row for as long as their cells can be this large."""
 _GAP, _TITLE = 16, 30
 _MOST_STAGES = 9
-_EMPTY, _WALL = 1, 2
-"""MiniGrid's codes for these objects."""
+_EMPTY = 1
+"""MiniGrid's code for a cell with no object."""
 _AHEAD = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
 """By direction, as (right, down)."""
 _FORWARD = 2
@@ -42,7 +44,9 @@ def minigrid_scene(model: Model, readings: Readings, style: Style) -> Scene:
     shown = readings.for_states(interface)
     walks = None if readings.route is None else states_on(model, readings.route)
     path = likely_path(model, shown.arrows) if walks is None else np.concatenate(walks)
-    stages = _stages(poses, path) if style.panels is None else style.panels
+    order, on_path = _stages(poses, path)
+    chosen = chosen_panels(range(on_path) if style.panels is None else style.panels, len(order))
+    stages = {order[panel]: panel for panel in chosen}
     frames = _Frames(poses, stages, body_room(style, readings.caption, _ROOM))
     states = np.flatnonzero(interface.reached & np.isin(poses.stages, frames.stages))
     states = states[poses.cells[states, 0] >= 0]
@@ -72,8 +76,9 @@ def minigrid_scene(model: Model, readings: Readings, style: Style) -> Scene:
 class _Frames:
     """The chosen stages side by side, each cut to the part of the grid that holds anything."""
 
-    def __init__(self, poses: Poses, stages: Any, room: tuple[int, int]) -> None:
-        self.poses, self.stages = poses, chosen_panels(stages, len(poses.grids))
+    def __init__(self, poses: Poses, stages: dict[int, int], room: tuple[int, int]) -> None:
+        """``stages`` gives the number of each as a panel."""
+        self.poses, self.stages, self._numbers = poses, list(stages), stages
         used = np.argwhere((poses.grids[self.stages, ..., 0] != _EMPTY).any(axis=0))
         used = np.vstack([used, poses.cells[poses.cells[:, 0] >= 0, ::-1]])
         self._first, (self._columns, self._rows) = used.min(axis=0), np.ptp(used, axis=0) + 1
@@ -83,7 +88,7 @@ class _Frames:
             width, height = (room[0] + _GAP) / across - _GAP, room[1] / down - _TITLE - _GAP
             return float(min(width / self._columns, height / self._rows, _LARGEST_CELL))
 
-        self._across = max(range(len(self.stages), 0, -1), key=side)
+        self._across = max(range(len(self.stages), 0, -1), key=lambda n: min(side(n), _AMPLE_CELL))
         self.side = max(int(side(self._across)), 4)
 
     def panel(self, stage: int) -> Box:
@@ -115,7 +120,7 @@ class _Frames:
             grid = grids[stage, left : left + self._columns, top : top + self._rows]
             drawing.image(_frame(grid.tobytes(), grid.shape), panel)
             if len(grids) > 1:
-                title = f"{stage}: {self.poses.stage_names[stage]}"
+                title = f"{self._numbers[stage]}: {self.poses.stage_names[stage]}"
                 drawing.text(title, (panel.centre[0], panel.top - 14), 18, width=panel.width)
         return drawing
 
@@ -128,11 +133,15 @@ def _frame(encoded: bytes, shape: tuple[int, ...]) -> Pixels:
     return np.array(grid.render(_TILE, agent_pos=(-1, -1)))
 
 
-def _stages(poses: Poses, path: Any) -> list[int]:
-    """Those on the path, in order. Of too many, the ones in which it stays longest."""
+def _stages(poses: Poses, path: Any) -> tuple[list[int], int]:
+    """Every stage, from those on the path in its order; and how many of those there are.
+
+    Of a path through too many, only the ones in which it stays longest count.
+    """
     steps = Counter(poses.stages[path[poses.cells[path, 0] >= 0]].tolist())
     longest = dict(steps.most_common(_MOST_STAGES))
-    return [stage for stage in steps if stage in longest] or [0]
+    first = [stage for stage in steps if stage in longest]
+    return list(dict.fromkeys([*first, *range(len(poses.grids))])), max(len(first), 1)
 
 
 def _draw_wedges(

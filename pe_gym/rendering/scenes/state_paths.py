@@ -26,7 +26,9 @@ def likely_path(model: Model, chances: Floats | None) -> Ints:
     pairs = np.column_stack([origins, outcomes.successors])[order]
     pairs, cheapest = np.unique(pairs, axis=0, return_index=True)
     graph = coo_array((costs[order][cheapest], pairs.T.astype(np.int32)), (model.n_states,) * 2)
-    distances, before = dijkstra(graph, indices=int(start.argmax()), return_predecessors=True)
+    distances, before = dijkstra(
+        graph.tocsr(), indices=int(start.argmax()), return_predecessors=True
+    )
     rewards = np.where(np.isfinite(distances[origins]), model.rewards_at(0), -np.inf)
     last = np.where(rewards == rewards.max(), distances[origins] + costs, np.inf).argmin()
     path = [int(origins[last])]

@@ -1,6 +1,6 @@
 """How a picture is drawn, and the colours and digits that follow from that."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ class Style:
     """The most pixels for the whole picture, across and down."""
     span: Sequence[Readings] = ()
     """Other readings that the colours and digits must suit, so that a series has one scale."""
+    lines: Mapping[str, Readings] | None = None
+    """For a chart: several values by label, in place of the one."""
     bar: bool = True
     key: bool = True
     """Whether the marks and the rules are explained beneath."""

@@ -8,8 +8,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pe_gym.arrays import Ints
-from pe_gym.model import Layout, Model
+from pe_gym.arrays import Ints, Mask
+from pe_gym.model import Interface, Layout, Model
+from pe_gym.model.layout import Move
 from pe_gym.rendering.drawing import Box, Drawing, Places, text_width
 from pe_gym.rendering.drawing.inks import BLUE, FAINT, GROUND, Pixels
 from pe_gym.rendering.readings import acting
@@ -32,6 +33,15 @@ def board_for(model: Model, room: tuple[int, int], panels: Sequence[int] | None 
     if model not in _LATEST or _LATEST[model][0] != (room, chosen):
         _LATEST[model] = (room, chosen), Board(model, room, chosen)
     return _LATEST[model][1]
+
+
+def is_walked(interface: Interface) -> bool:
+    """Whether the layout is a place to move about in, and not a table of amounts."""
+    layout = interface.layout
+    if layout is None:
+        return False
+    unnamed = not (interface.action_names or layout.row_labels or layout.column_labels)
+    return any(layout.moves) or (unnamed and interface.states_are_observations)
 
 
 class Board:
@@ -81,6 +91,34 @@ class Board:
         boxes[:, 0] += columns * self.cell.width
         boxes[:, 1] += rows * self.cell.height
         return Places(self.cells[self.cells >= 0], boxes)
+
+    @cached_property
+    def unreached(self) -> Mask:
+        return np.asarray((self.cells >= 0) & ~self.valued & np.isin(self._letters, list(" .F")))
+
+    def moves_at(self, position: int) -> list[Move | None]:
+        """Where the layout names no moves, an action's is to the neighbour it usually leads to."""
+        outcomes = self.interface.outcomes
+        if any(self.moves) or outcomes is None or not is_walked(self.interface):
+            return self.moves
+        moves = self.moves.copy()
+        for action in np.flatnonzero(self.interface.available[position]).tolist():
+            row = position * outcomes.n_actions + action
+            entries = slice(*outcomes.offsets[row : row + 2])
+            chances = np.bincount(outcomes.successors[entries], outcomes.probabilities[entries])
+            panel, down, right = (
+                self.place_of[chances.argmax()] - self.place_of[position]
+            ).tolist()
+            if chances.max() > 0.5 and not panel and max(abs(down), abs(right)) == 1:
+                moves[action] = (down, right)
+        return moves
+
+    @cached_property
+    def place_of(self) -> Ints:
+        """By position: the panel, row and column, or negative numbers if it is not on the board."""
+        places = np.full((len(self.interface.observations), 3), -9)
+        places[self.cells[self.cells >= 0]] = np.argwhere(self.cells >= 0)
+        return places
 
     def valued_cells(self) -> Iterator[tuple[int, Box]]:
         for panel, row, column in np.argwhere(self.valued).tolist():
@@ -151,7 +189,7 @@ class Board:
         layout, box = self.layout, self.panel_box(panel)
         middle, y = box.centre[0], box.bottom
         for title in layout.panel_titles[self.panels[panel] :][:1]:
-            size = 18 if box.width < 500 else 22
+            size = 18.0 if box.width < 500 else 22.0
             drawing.text(str(title), (middle, box.top - 15), size, width=box.width)
         step = _round_step(18 / self.cell.height)
         for row, label in list(enumerate(layout.row_labels[: self.rows]))[::step]:
@@ -166,13 +204,14 @@ class Board:
         at = (box.left - self._left + 9, box.centre[1])
         drawing.text(layout.row_title, at, 17, width=box.height, upright=True)
         y += 26 * bool(layout.column_title)
+        size = min(20, self.cell.width / 2)
         for column, push in enumerate(layout.wind[: self.columns] if self.has_tiles else ()):
-            x, wide = self.cell_box(panel, 0, column).centre[0], self.cell.width >= 44
+            x, wide = self.cell_box(panel, 0, column).centre[0], self.cell.width >= 26
             if push:
-                ends = [(x - 9 * wide, y + _WIND_ROW - 4), (x - 9 * wide, y + 6)]
+                ends = [(x - 6 * wide, y + _WIND_ROW - 4), (x - 6 * wide, y + 6)]
                 drawing.arrow(ends if push > 0 else ends[::-1], BLUE, min(2.5 * abs(push), 6))
             if push and wide:
-                drawing.text(str(abs(push)), (x + 13, y + 27), 20, BLUE, bold=True)
+                drawing.text(str(abs(push)), (x + 2, y + 31), size, BLUE, align=0, bold=True)
 
 
 def chosen_panels(panels: Sequence[int] | None, count: int) -> list[int]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.rendering.digits import Digits, either
-from pe_gym.rendering.drawing import Box, Drawing, size_to_fit
+from pe_gym.rendering.drawing import Box, Drawing, size_to_fit, text_width
 from pe_gym.rendering.drawing.inks import INK, PAPER, RULE, Colour, Pixels, ink_on
 from pe_gym.rendering.drawing.lettering import SMALLEST_TEXT
 from pe_gym.rendering.readings import Readings
@@ -42,7 +42,7 @@ def paint_cells(
             at = (cell.centre[0], above.bottom + size * 0.5 if low else cell.centre[1])
             drawing.text(labels[position], at, size, ink)
         if readings.arrows is not None and with_policy:
-            _draw_policy(drawing, board, readings.arrows[position], above, ink)
+            _draw_policy(drawing, board, position, readings.arrows[position], above, ink)
         if (bias := readings.bias_text(position)) and height >= 64:
             at, small = cell.at(0.96, 0.11), max(SMALLEST_TEXT, size * 0.55)
             drawing.text(bias, at, small, ink, align=1, width=0.7 * cell.width)
@@ -97,11 +97,14 @@ def inset(cell: Box) -> Box:
     return cell.inset(margin) if margin else Box(*cell[:2], cell.width - 1, cell.height - 1)
 
 
-def _draw_policy(drawing: Drawing, board: Board, chances: Floats, area: Box, ink: Colour) -> None:
+def _draw_policy(
+    drawing: Drawing, board: Board, position: int, chances: Floats, area: Box, ink: Colour
+) -> None:
     """Arrows for moves, and names for other actions."""
-    taken = [(board.moves[action], action) for action in np.flatnonzero(chances > 0).tolist()]
+    moves, interface = board.moves_at(position), board.interface
+    taken = [(moves[action], action) for action in np.flatnonzero(chances > 0).tolist()]
     pointed = tuple((move, round(float(chances[action]), 2)) for move, action in taken if move)
-    named = {board.interface.action_name(a): chances[a] for move, a in taken if not move}
+    named = {interface.action_name(a): chances[a] for move, a in taken if not move}
     if pointed:
         side = area.side * (0.8 if area.height > 50 else 0.95)
         drawing.stamp(marks.arrows(pointed, tuple(ink)), area.at(0.5, 0.54), side)
@@ -118,5 +121,7 @@ def _draw_policy(drawing: Drawing, board: Board, chances: Floats, area: Box, ink
         text = f"{max(named, key=named.__getitem__)} {chances.max():.0%}"
     elif len(named) > 1 and size_to_fit(text, size, room, bold=True) < SMALLEST_TEXT:
         text = f"1 of {len(named)}"
+    elif not interface.action_names and text_width(f"action {text}", SMALLEST_TEXT + 2) < room:
+        text = f"action {text}"  # a bare number would pass for a value
     at = area.at(0.5, 0.6 if 24 < area.height < board.cell.height * 0.8 else 0.52)
     drawing.text(text, at, size, ink, bold=True, width=room)

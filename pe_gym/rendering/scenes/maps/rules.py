@@ -51,7 +51,7 @@ class Rules:
 def rules_of(model: Model, board: Board) -> Rules:
     rules = Rules()
     if any(board.layout.wind):
-        rules.key.append("the wind adds the cells shown below a column to each move from it")
+        rules.key.append("the arrows below are the wind, in cells a move")
     readable = model.interface.states_are_observations and model.clock is None
     if readable and board.has_tiles and len(model.outcomes.done) <= _MOST_OUTCOMES:
         reader = _Reader(model, board, rules)
@@ -68,11 +68,11 @@ class _Reader:
         states, actions = np.divmod(owners(outcomes.offsets), model.n_actions)
         kept = np.isin(states, board.cells[board.valued]) & (outcomes.probabilities > 0)
         self.states, self.actions = states[kept], actions[kept]
-        self.chances, self.targets, self.rewards = (column[kept] for column in outcomes[2:5])
+        self.chances, self.rewards = outcomes.probabilities[kept], outcomes.rewards[kept]
+        self.targets = outcomes.successors[kept]
         self.unexplained = np.ones(len(self.states), bool)
 
-        self.place = np.full((model.n_states, 3), -9)
-        self.place[board.cells[board.cells >= 0]] = np.argwhere(board.cells >= 0)
+        self.place = board.place_of
         moves = np.array([(0, *(move or (0, 0))) for move in board.moves])[self.actions]
         aimed = tuple((self.place[self.states] + moves + (0, 1, 1)).T.clip(0))
         edge: Any = ((0, 0), (1, 1), (1, 1))
@@ -148,7 +148,7 @@ class _Reader:
         return low, low == high
 
 
-def _commonest(numbers: Floats) -> float:
+def _commonest(numbers: Any) -> float:
     distinct, counts = np.unique(numbers, return_counts=True)
     # Of two that are as common, the one nearer zero is more likely to be the ordinary step.
     return float(distinct[np.lexsort((np.abs(distinct), -counts))[0]]) if len(counts) else 0.0

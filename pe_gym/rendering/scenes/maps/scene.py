@@ -7,11 +7,11 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.model import Model
-from pe_gym.rendering.drawing import Drawing
+from pe_gym.rendering.drawing import Box, Drawing, text_width
 from pe_gym.rendering.drawing.inks import GROUND, RULE, Pixels, ink_on
 from pe_gym.rendering.readings import Readings, Route
 from pe_gym.rendering.scenes.colours import action_colours
-from pe_gym.rendering.scenes.maps.board import Board, board_for
+from pe_gym.rendering.scenes.maps.board import Board, board_for, is_walked
 from pe_gym.rendering.scenes.maps.painting import draw_frontiers, draw_landmarks, paint_cells
 from pe_gym.rendering.scenes.maps.rules import rules_of
 from pe_gym.rendering.scenes.maps.wedges import paint_q
@@ -26,6 +26,8 @@ _ROOM_FOR_REGIONS = (1300, 720)
 _SEVERAL = -1
 """The region of cells in which no one action is the likeliest."""
 _MOST_REGION_LABELS = 60
+_SMALLEST_LABELLED = 18
+"""On smaller cells names would hide the regions, so they are listed beneath."""
 
 
 def map_scene(model: Model, readings: Readings, style: Style) -> Scene:
@@ -37,15 +39,18 @@ def map_scene(model: Model, readings: Readings, style: Style) -> Scene:
     room = body_room(style, readings.caption, (_ROOMS_FOR_Q if style.q else _ROOMS)[several])
     board = board_for(model, room, panels)
     scales = _scales(board, readings, style)
-    has_regions = readings.arrows is not None and not any(board.moves)
-    if scales is None:
+    has_regions = readings.arrows is not None and not is_walked(board.interface)
+    if scales is None and readings.arrows is None and board.has_tiles:
+        drawing = board.blank()
+    elif scales is None:
         colours = _region_colours(board, _regions(readings.arrows) if has_regions else None)
         drawing = paint_cells(board, readings, colours, None)
     elif style.q:
         drawing = paint_q(board, readings, scales)
     else:
         drawing = paint_cells(board, readings, _value_colours(readings, scales), scales.digits)
-    if has_regions and model.n_actions == 2 and board.layout.row_labels and not style.q:
+    is_table = has_regions and board.has_tiles and board.layout.row_labels
+    if is_table and model.n_actions == 2 and not style.q:
         draw_frontiers(drawing, board, _regions(readings.arrows), 4)
     draw_landmarks(drawing, board)
     rules = rules_of(model, board)
@@ -67,7 +72,8 @@ def regions_scene(model: Model, readings: Readings, style: Style) -> Scene:
     policy = paint_cells(board, bare, _region_colours(board, regions), None)
     if board.has_tiles:
         draw_frontiers(policy, board, regions, 1.5)
-    _name_regions(policy, board, regions)
+    if board.cell.side >= _SMALLEST_LABELLED:
+        _name_regions(policy, board, regions)
     title = board.layout.action_title
     parts = {f"policy: {title}" if title else "policy": policy}
     if (scales := _scales(board, readings, style)) is not None:
@@ -81,6 +87,8 @@ def regions_scene(model: Model, readings: Readings, style: Style) -> Scene:
         body.include(part, (left, top))
         middle = left + (board.panel_box(0).left + board.size[0]) / 2
         body.text(name, (middle, 12), 19, width=board.size[0])
+    if board.cell.side < _SMALLEST_LABELLED:
+        _list_regions(body, board, regions)
     span = top + board.panel_box(0).top, top + board.panel_box(len(board.cells) - 1).bottom
     key = ["grey: several actions"] * bool((regions[board.cells[board.valued]] == _SEVERAL).any())
     return Scene(body, scales and scales.colours, key, span)
@@ -112,21 +120,40 @@ def _region_colours(board: Board, regions: Ints | None) -> Pixels:
 
 
 def _name_regions(drawing: Drawing, board: Board, regions: Ints) -> None:
-    """Writes each action's name where its regions are widest."""
+    """Writes each action's name where its region is widest, and clear of the other names."""
     from scipy import ndimage
 
-    labels = []
     for panel, cells in enumerate(np.where(board.valued, regions[board.cells], _SEVERAL)):
-        for action in np.unique(cells[cells != _SEVERAL]).tolist():
-            inside = np.pad(cells == action, 1)
-            pieces, _ = ndimage.label(inside, np.ones((3, 3)))
-            largest = pieces == 1 + np.bincount(pieces.ravel())[1:].argmax()
-            depth = np.asarray(ndimage.distance_transform_edt(largest))
-            deepest = np.argwhere(depth == depth.max()) - 1
-            row, column = deepest[len(deepest) // 2]
-            labels.append((action, board.cell_box(panel, row, column).centre))
-    for action, at in labels[:_MOST_REGION_LABELS]:
-        draw_label(drawing, board.interface.action_name(action)[:24], at, 13)
+        actions, sizes = np.unique(cells[cells != _SEVERAL], return_counts=True)
+        taken: list[Box] = []
+        for action in actions[np.argsort(sizes)][-_MOST_REGION_LABELS:].tolist():
+            name = board.interface.action_name(action)[:24]
+            depth = np.asarray(ndimage.distance_transform_edt(np.pad(cells == action, 1)))[
+                1:-1, 1:-1
+            ]
+            inside = np.argwhere(depth)
+            off_centre = np.hypot(*(inside - np.median(inside, axis=0)).T)
+            for cell in inside[np.lexsort((off_centre, -depth[depth > 0]))].tolist():
+                at = board.cell_box(panel, *cell).centre
+                plate = Box.around(at, text_width(name, 13, True) + 14, 24)
+                if not any(map(plate.overlaps, taken)):
+                    draw_label(drawing, name, at, 13)
+                    taken.append(plate)
+                    break
+
+
+def _list_regions(body: Drawing, board: Board, regions: Ints) -> None:
+    shown, colours = regions[board.cells[board.valued]], action_colours(board.interface.n_actions)
+    actions = np.unique(shown[shown != _SEVERAL])
+    x = body.width
+    for action in actions[:: 1 + len(actions) // _MOST_REGION_LABELS].tolist():
+        name = board.interface.action_name(action)[:24]
+        width = text_width(name, 16) + 42
+        if x + width > body.width:
+            x, body.height = 0, body.height + 28
+        body.rect(Box(x, body.height - 20, 20, 20), colours[action], RULE)
+        body.text(name, (x + 26, body.height - 10), 16, align=0)
+        x += width
 
 
 def _panels_on(route: Route, cells: Ints) -> list[int] | None:
@@ -138,14 +165,12 @@ def _panels_on(route: Route, cells: Ints) -> list[int] | None:
 
 def _draw_route(drawing: Drawing, board: Board, route: Route) -> None:
     """A step to another panel, as when Taxi picks up its passenger, ends in the same cell."""
-    places = np.argwhere(board.cells >= 0).tolist()
-    place_of = dict(zip(board.cells[board.cells >= 0].tolist(), places, strict=True))
     steps: Counter[tuple[tuple[float, float], tuple[float, float]]] = Counter()
     pairs = Counter(zip(route.origins.tolist(), route.targets.tolist(), strict=True))
     for (origin, target), count in pairs.items():
-        if origin in place_of:
-            panel, *first = place_of[origin]
-            last = place_of.get(target, place_of[origin])[1:]
+        (panel, *first), (other, *last) = board.place_of[[origin, target]].tolist()
+        if panel >= 0:
+            last = last if other >= 0 else first
             tail, head = (board.cell_box(panel, *cell).at(0.5, 0.44) for cell in (first, last))
             steps[tail, head] += count
     draw_steps(drawing, steps, board.cell.side)
@@ -166,7 +191,13 @@ def _key(board: Board, readings: Readings, style: Style) -> list[str]:
     if not board.has_tiles and (board.tiles == "H").any():
         key.append("holes are light blue")
     if readings.route is not None:
-        key.append("thicker steps were taken more often; a ring is a step that stays")
+        steps = np.column_stack(readings.route[:2])
+        key += ["thicker steps were taken more often"] * (
+            len(np.unique(steps, axis=0)) < len(steps)
+        )
+        key += ["a ring is a step that stays"] * bool((steps[:, 0] == steps[:, 1]).any())
+    if board.has_tiles and board.unreached.any() and readings.quantity:
+        key.append("no episode reaches the blank cells")
     if style.q:
         what = "visits by action" if readings.quantity == "visits" else "action values"
         key.append(what + "; the policy's are in bold" * (readings.arrows is not None))
