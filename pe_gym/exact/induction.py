@@ -30,6 +30,8 @@ from pe_gym.solvers.mdp import unsigned
 
 UPDATES_PER_BATCH = 10_000_000
 """Short enough that Ctrl-C is felt at once."""
+LONGEST = 2**62
+"""A longer time limit is read as this one, which kernels can count. Neither is ever reached."""
 
 _TIE = 1e-14
 _ORDINARY_LIMIT = 10_000
@@ -53,7 +55,7 @@ class Induction:
         *rest: Any,
     ) -> None:
         """``rest`` are the kernel's last arguments."""
-        self.step = self.horizon = horizon
+        self.step = self.horizon = min(horizon, LONGEST)
         self.peaks = np.zeros(model.n_states)
         """The largest absolute value or expected absolute reward that each state has had."""
         self._model, self._rows, self._gamma = model, rows, gamma

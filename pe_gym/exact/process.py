@@ -12,7 +12,7 @@ from pe_gym.arrays import Floats, Ints, Mask, owners, reduce_rows
 from pe_gym.errors import PolicyError
 from pe_gym.exact import induction
 from pe_gym.exact.problem import mdp_of, policy_chain, rewards_by_step, rows_of
-from pe_gym.exact.process_steps import Tally, advance
+from pe_gym.exact.process_steps import FlowTally, advance
 from pe_gym.limits import MAX_HORIZON
 from pe_gym.model import Model
 from pe_gym.model.outcomes import Outcomes, grouped
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _ENOUGH_DIGITS = 1e-7
 _MOVES_WORTH_MERGING = 5000
+_MOST_STEPS = 100_000_000  # the chance of ending is kept for each
 
 
 class Flows(NamedTuple):
@@ -285,7 +286,7 @@ class Process:
         with Progress("following episodes", horizon) as progress:
             for count, moves in self.stretches(horizon):
                 if steps and self.is_steady:  # episodes often end long before a huge time limit
-                    induction.check_work(horizon if self.endless.any() else steps, size)
+                    _check_steps(horizon if self.endless.any() else steps, size)
                 chances = np.empty(count)
                 taken = advance.for_work(count * size / 8)(moves, gamma, tally, chances)
                 ended.append(chances[:taken])
@@ -310,12 +311,23 @@ class Process:
     def _visits(self) -> dict[float, Visits]:
         return {}
 
-    def _tally(self) -> Tally:
-        return Tally(self.start.copy(), np.zeros(self.model.n_states), np.zeros(len(self.entries)))
+    def _tally(self) -> FlowTally:
+        return FlowTally(
+            self.start.copy(), np.zeros(self.model.n_states), np.zeros(len(self.entries))
+        )
 
     @cached_property
     def _actions(self) -> Ints:
         return self.pairs % self.model.n_actions
+
+
+def _check_steps(steps: int, updates_per_step: int) -> None:
+    if steps > _MOST_STEPS:
+        raise ValueError(
+            f"episodes can last over {_MOST_STEPS:,} steps, which is too many to follow; "
+            "give a horizon, or use a model with no time limit"
+        )
+    induction.check_work(steps, updates_per_step)
 
 
 def leading_to(moves: Outcomes, targets: Mask) -> Mask:

@@ -10,7 +10,7 @@ from pe_gym.model.outcomes import Outcomes
 _NEGLIGIBLE = 1e-300
 
 
-class Tally(NamedTuple):
+class FlowTally(NamedTuple):
     """What ``advance`` updates in place."""
 
     presence: Floats
@@ -22,7 +22,7 @@ class Tally(NamedTuple):
 
 
 @Kernel
-def advance(moves: Outcomes, gamma: float, tally: Tally, ended: Floats) -> int:
+def advance(moves: Outcomes, gamma: float, tally: FlowTally, ended: Floats) -> int:
     """Takes a step for each entry of ``ended``, where it puts the chance of ending on that step.
 
     ``moves`` has one row for each state. Gives the number of steps taken before nothing was left.

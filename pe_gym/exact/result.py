@@ -12,7 +12,7 @@ from pe_gym.arrays import Floats, read_only
 from pe_gym.errors import ConvergenceError
 from pe_gym.exact import derived, summary
 from pe_gym.exact.explanation import Backup, explain
-from pe_gym.exact.induction import Induction
+from pe_gym.exact.induction import LONGEST, Induction
 from pe_gym.exact.problem import q_by_step
 from pe_gym.exact.process import Process
 from pe_gym.model import Model
@@ -24,7 +24,7 @@ from pe_gym.solvers.long_run.loops import Loop
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_NEGLIGIBLE_DISCOUNT = 1e-17
+_NEGLIGIBLE_SHARE = 1e-15
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -329,9 +329,14 @@ class Evaluation(Result):
         limit = self.model.time_limit
         if limit is None or self.model.start is None or self.process.policy.timed:
             return None
-        unfelt = self.horizon is None and self.gamma**limit < _NEGLIGIBLE_DISCOUNT
-        if limit == self.horizon or (unfelt and not self.is_iterate):
+        if limit == self.horizon:
             return self.proven_start_value
+        start = self.proven_start_value
+        if start is not None and self.horizon is None and self.gamma < 1 and not self.is_iterate:
+            largest = float((np.abs(self.values) + self.error_bounds).max())
+            cut_off = self.gamma ** min(limit, LONGEST) * largest
+            if cut_off <= _NEGLIGIBLE_SHARE * abs(start.value):
+                return ProvenNumber(start.value, start.bound + cut_off)
         return self._at_start_after(self.process.within(limit).backward(self.gamma))
 
     @property

@@ -227,3 +227,21 @@ def test_a_result_can_be_pickled_after_use(horizon):
     expected = str(result), result.rewards.tolist(), result.occupancy.tolist()
     twin = pickle.loads(pickle.dumps(result))
     assert (str(twin), twin.rewards.tolist(), twin.occupancy.tolist()) == expected
+
+
+def test_a_goal_beyond_the_time_limit_is_worth_nothing_under_it():
+    rows = [[[(1.0, min(s + 1, 99), float(s == 99), s == 99)]] for s in range(100)]
+    result = pe.evaluate(pe.Model(rows, start=0).replace(time_limit=90), "uniform", gamma=0.5)
+    assert result.start_value == approx(0.5**99, abs=0) and result.time_limited_value == 0
+
+
+@pytest.mark.parametrize("limit", [10**9, 10**21, 10**400], ids=["1e9", "1e21", "1e400"])
+def test_any_time_limit_can_be_summarised(limit):
+    lake = pe.from_env(LAKE).replace(time_limit=limit)
+    best = pe.solve(lake, gamma=0.99)
+    assert best.time_limited_value == approx(0.542025932)
+    assert best.best_time_limited_value == approx(0.542025932)
+    assert pe.forecast(lake, best.policy, gamma=0.99).mean == approx(0.542025932)
+    endless = pe.from_env("pe_gym/RiverSwim-v0").replace(time_limit=limit)
+    with pytest.raises(ValueError, match="give a horizon"):
+        pe.forecast(endless, "uniform", gamma=1)

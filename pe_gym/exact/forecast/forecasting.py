@@ -19,7 +19,7 @@ from pe_gym.exact.policies import episode_process
 from pe_gym.exact.process import Flows, Process
 from pe_gym.limits import checked_gamma
 from pe_gym.model import Model
-from pe_gym.results import Result, counted, number
+from pe_gym.results import ProvenNumber, Result, counted, number
 
 _STEPS_WORTH_MERGING = 30
 
@@ -73,11 +73,15 @@ class Forecast(Result):
         proven, bound = map(self.process.over_start, (induction.values, induction.bounds))
         return abs(self.mean - proven) + bound
 
-    @cached_property
+    @property
     def textbook_value(self) -> float | None:
         """The mean with no horizon. None if steps differ, or if it cannot be proven."""
+        return None if self._textbook is None else self._textbook.value
+
+    @cached_property
+    def _textbook(self) -> ProvenNumber | None:
         if self.horizon is None:
-            return self.mean
+            return ProvenNumber(self.mean, self.error_bound)
         if not self.process.is_steady:
             return None
         process = self.process
@@ -85,7 +89,8 @@ class Forecast(Result):
             found = process.solve(self.gamma, TOLERANCE, process.moves.rewards)
         except ConvergenceError:
             return None
-        return process.over_start(found.values) if found.proven else None
+        start = ProvenNumber(*map(process.over_start, (found.values, found.bounds)))
+        return start if found.proven else None
 
     def setting_rows(self) -> list[tuple[str, str]]:
         named = (("model", self.model.name), ("policy", self.process.policy.description))
@@ -94,13 +99,18 @@ class Forecast(Result):
 
     def gap(self) -> str | None:
         """Why the textbook value is not the mean return, if it is not."""
-        textbook = self.textbook_value
-        if textbook is None or not self.truncated or number(textbook) == number(self.mean):
+        if not self.truncated or (textbook := self._textbook) is None:
+            return None
+        mean = ProvenNumber(self.mean, self.error_bound)
+        if (
+            str(textbook) == str(mean)
+            or abs(textbook.value - mean.value) <= textbook.bound + mean.bound
+        ):
             return None
         return (
-            f"With no time limit the value is {textbook:.6g}, which is what evaluate reports. "
+            f"With no time limit the value is {textbook}, which is what evaluate reports. "
             f"{100 * self.truncated:.3g}% of episodes are cut off at step {self.horizon:,}, "
-            f"and without their later rewards the mean return is {self.mean:.6g}."
+            f"and without their later rewards the mean return is {mean}."
         )
 
     def summary_rows(self) -> list[tuple[str, str]]:
@@ -110,7 +120,7 @@ class Forecast(Result):
             ("standard deviation", number(self.std, self.error_bound)),
         ]
         if self.gap() is not None:
-            rows.append(("with no time limit", number(self.textbook_value or 0.0)))
+            rows.append(("with no time limit", str(self._textbook)))
         rows.append(("mean length", number(self.length)))
         chances = {"terminated": self.terminated, **self.named_endings}
         chances |= {"never ends": self.endless} if self.endless else {"truncated": self.truncated}

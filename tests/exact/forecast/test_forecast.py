@@ -180,3 +180,9 @@ def test_summaries_say_which_policy_was_scored():
 
     for verb in (pe.forecast, pe.evaluate):
         assert "greedy" in dict(verb(lake(), Agent(), gamma=1).summary_rows())["policy"]
+
+
+def test_rounding_is_not_shown_as_the_effect_of_a_time_limit():
+    fair = [[[(0.3, 0, 0.7, False), (0.6, 0, -0.3, False), (0.1, 0, -0.3, True)]]]
+    outlook = pe.forecast(pe.Model(fair, start=0), [0], gamma=1, horizon=5)
+    assert outlook.truncated > 0.5 and outlook.gap() is None

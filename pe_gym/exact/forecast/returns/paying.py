@@ -9,7 +9,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Mask
 from pe_gym.exact.process import Process, leading_to
-from pe_gym.exact.process_steps import Tally, advance
+from pe_gym.exact.process_steps import FlowTally, advance
 from pe_gym.model.outcomes import Outcomes
 
 TAIL = 1e-13
@@ -47,7 +47,7 @@ class PayingProcess:
         if self.gamma < 1:
             fading = math.log(least_discount) / math.log(self.gamma) if self.gamma else 0
             enough = min(enough, int(fading) + 2)
-        tally, step = Tally(process.start.copy(), np.zeros(n), np.zeros(n_moves)), 0
+        tally, step = FlowTally(process.start.copy(), np.zeros(n), np.zeros(n_moves)), 0
         while step < enough and tally.presence.sum() >= TAIL:
             if step > min(_MOST_STEPS, _MOST_UPDATES // (n + n_moves)):
                 return None
