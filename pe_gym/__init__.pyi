@@ -28,6 +28,7 @@ from .rendering import plot_convergence as plot_convergence
 from .rendering import plot_learning as plot_learning
 from .rendering import plot_learning_curves as plot_learning_curves
 from .rendering import plot_returns as plot_returns
+from .rendering import plot_study as plot_study
 from .rendering import render as render
 from .rendering import view as view
 from .sampling import compare as compare

@@ -8,9 +8,14 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.model import Interface
-from pe_gym.policy.agents.tensors import as_array, evaluating, is_module, stacked, taking_arrays
-
-_BATCH = 4096
+from pe_gym.policy.agents.tensors import (
+    as_array,
+    batch_of,
+    evaluating,
+    in_batches,
+    is_module,
+    taking_arrays,
+)
 
 
 def critic_values(critic: Any, interface: Interface, positions: Ints) -> Floats:
@@ -23,8 +28,7 @@ def critic_values(critic: Any, interface: Interface, positions: Ints) -> Floats:
     elif callable(critic):
         function = taking_arrays(critic) if is_module(critic) else critic
         with evaluating(critic):
-            parts = np.split(positions, range(_BATCH, len(positions), _BATCH))
-            batches = (stacked([observations.native(at) for at in p.tolist()]) for p in parts)
+            batches = (batch_of(observations, positions[at]) for at in in_batches(len(positions)))
             values = np.concatenate([np.atleast_1d(as_array(function(b))) for b in batches])
     else:
         values = as_array(critic)

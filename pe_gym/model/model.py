@@ -259,9 +259,6 @@ class Model:
             )
         return self.start
 
-    def position_of(self, observation: Any) -> int:
-        return self.interface.position_of(observation)
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("outcomes", *_DETAILS)}
 

@@ -43,7 +43,7 @@ def _checked_actions(interface: Interface, chosen: Ints, actions: NDArray[Any]) 
             if chosen[state] >= 0:
                 raise _not_offered(interface, state, int(chosen[state]))
             raise PolicyError(
-                f"the policy takes action {reprlib.repr(actions[state].item())} "
+                f"the policy takes action {reprlib.repr(actions[state : state + 1].tolist()[0])} "
                 f"at {_place(interface, state)}; {interface.describe_actions()}"
             )
         chosen[faulty] = interface.available[faulty].argmax(axis=1)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pe_gym.arrays import Ints, Mask
 from pe_gym.errors import PolicyError
@@ -69,39 +70,54 @@ def asked(thing: Any, interface: Interface, output: str | None, deterministic: b
     if not len(positions):
         return Policy.uniform(interface)
     states = seen.examples[positions]
+    masks = None if masks is None else masks[states]
     with evaluating(thing if network is None else network):
-        answers = _answers(function, interface, states, masks, output)
+        if output is None:
+            rule = _one_by_one(function, interface, seen, states, masks)
+        else:
+            rule = _by_batches(function, interface, seen, states, masks, output)
+    return replace(Policy.of_rule(interface, rule), description=description)
+
+
+def _one_by_one(
+    function: Callable[..., Any],
+    interface: Interface,
+    seen: Interface,
+    states: Ints,
+    masks: Mask | None,
+) -> NDArray[Any]:
+    """The rule by state, from the answers in ``states``: one for each observation of ``seen``."""
+    shown = [interface.observations.native(at) for at in interface.index[states].tolist()]
 
     def place(entry: int) -> str:
         return f"the answer for observation {reprlib.repr(interface.shown[states[entry]])}"
 
-    keys = [seen.observations.keys[position] for position in positions.tolist()]
+    answers = steady_answers(function, shown, masks)
+    keys = [seen.shown[state] for state in states.tolist()]
     entries = replace(listed_entries(answers, place, keys, seen, q_table=False), typed=True)
-    rule = checked_rule(interface, fitted(entries, seen, None))
-    return replace(Policy.of_rule(interface, rule), description=description)
+    return checked_rule(interface, fitted(entries, seen, None))
 
 
-def observations_of(interface: Interface, states: Ints) -> list[Any]:
-    """What these states show, in the form that the env gives."""
-    return [interface.observations.native(at) for at in interface.index[states].tolist()]
-
-
-def _answers(
+def _by_batches(
     function: Callable[..., Any],
     interface: Interface,
+    seen: Interface,
     states: Ints,
     masks: Mask | None,
-    output: str | None,
-) -> list[Any]:
-    observations = observations_of(interface, states)
-    masks = None if masks is None else masks[states]
-    if output is None:
-        return steady_answers(function, observations, masks)
-    rows = batch_answers(function, observations, masks, width_of(output, interface))
-    if output != "actions":
-        rows = as_chances(rows, output, interface.available[states])
-    answers: list[Any] = rows.tolist()
-    return answers
+    output: str,
+) -> NDArray[Any]:
+    width = width_of(output, interface)
+    rows = batch_answers(function, interface.observations, interface.index[states], masks, width)
+    # A terminal state gets some other state's row, which checking sets aside.
+    asked_in = np.zeros(len(seen.observations), np.int64)
+    asked_in[seen.index[states]] = np.arange(len(states))
+    by_state = asked_in[seen.index]
+    if width is not None:
+        return checked_rule(
+            interface, as_chances(rows, output, interface.available[states])[by_state]
+        )
+    rows = rows[:, 0] if interface.actions.numbered and rows.shape[1:] == (1,) else rows
+    return checked_rule(interface, interface.actions.find_all(rows)[by_state], rows[by_state])
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:

@@ -1,17 +1,17 @@
 """Asks a function about many observations in a few calls, and reads what it answers."""
 
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pe_gym.arrays import Floats, Mask
+from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.errors import PolicyError
-from pe_gym.model import Interface
+from pe_gym.model import Interface, Numbering
 from pe_gym.policy.agents.steady import unsteady
-from pe_gym.policy.agents.tensors import as_array, stacked
+from pe_gym.policy.agents.tensors import as_array, batch_of, in_batches
 from pe_gym.policy.greedy_rows import greedy_rows
 
 OUTPUTS = {
@@ -21,20 +21,23 @@ OUTPUTS = {
     "actions": "the function's actions",
 }
 
-_BATCH = 4096
 _SINGLE_PRECISION = 1e-4
 
 
 def batch_answers(
-    function: Callable[..., Any], observations: Sequence[Any], masks: Mask | None, width: int | None
+    function: Callable[..., Any],
+    observations: Numbering,
+    positions: Ints,
+    masks: Mask | None,
+    width: int | None,
 ) -> NDArray[Any]:
-    """A row for each observation. ``width`` is the length of a row of numbers, if one is due.
+    """A row for each position. ``width`` is the length of a row of numbers, if one is due.
 
     The first batch is asked again in another order, which shows dice and memory.
     """
 
     def ask(chosen: NDArray[Any]) -> NDArray[Any]:
-        batch = stacked([observations[i] for i in chosen.tolist()])
+        batch = batch_of(observations, positions[chosen])
         try:
             answer = function(batch) if masks is None else function(batch, masks[chosen])
         except PolicyError:
@@ -42,12 +45,13 @@ def batch_answers(
         except Exception as error:
             raise PolicyError(
                 f"the policy raised {error!r} for a batch of {len(chosen):,} observations such as "
-                f"{reprlib.repr(observations[chosen[0]])}. If it was trained on another form, such "
-                "as one-hot, wrap the env as in training, or pass a function that converts them"
+                f"{reprlib.repr(observations.keys[positions[chosen[0]]])}. If it was trained on "
+                "another form, such as one-hot, wrap the env as in training, or pass a function "
+                "that converts them"
             ) from error
         return _rows(answer, len(chosen), width)
 
-    batches = np.split(np.arange(len(observations)), range(_BATCH, len(observations), _BATCH))
+    batches = in_batches(len(positions))
     answers = list(map(ask, batches))
     first, again = answers[0], ask(batches[0][::-1])[::-1]
     differs = first != again
@@ -56,7 +60,7 @@ def batch_answers(
         differs = ~np.isclose(first, again, 0, _SINGLE_PRECISION * scale, equal_nan=True)
     if differs.any():
         at = int(np.argwhere(differs)[0, 0])
-        raise unsteady(first[at].tolist(), again[at].tolist(), observations[at])
+        raise unsteady(first[at].tolist(), again[at].tolist(), observations.keys[positions[at]])
     return np.concatenate(answers)
 
 

@@ -8,6 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pe_gym.arrays import Ints
+from pe_gym.model import Numbering
+
+_BATCH = 4096
+
 
 def as_array(numbers: Any) -> NDArray[Any]:
     """A tensor may need gradients, lie on another device, or have a type that NumPy lacks."""
@@ -18,13 +23,24 @@ def as_array(numbers: Any) -> NDArray[Any]:
     return np.asarray(numbers)
 
 
-def stacked(observations: Sequence[Any]) -> Any:
-    """A batch as a vector env gives it: each part of a dict or tuple is stacked by itself."""
+def batch_of(observations: Numbering, positions: Ints) -> Any:
+    """These observations as a vector env gives them."""
+    if observations.numbered:
+        return np.array(observations.listed(positions), np.int64)
+    return _stacked([observations.native(at) for at in positions.tolist()])
+
+
+def in_batches(count: int) -> list[Ints]:
+    return np.split(np.arange(count), range(_BATCH, count, _BATCH))
+
+
+def _stacked(observations: Sequence[Any]) -> Any:
+    """Each part of a dict or tuple is stacked by itself."""
     first = observations[0]
     if isinstance(first, dict):
-        return {name: stacked([seen[name] for seen in observations]) for name in first}
+        return {name: _stacked([seen[name] for seen in observations]) for name in first}
     if isinstance(first, tuple) and not all(isinstance(part, int | float) for part in first):
-        return tuple(map(stacked, zip(*observations, strict=True)))
+        return tuple(map(_stacked, zip(*observations, strict=True)))
     return np.array(observations)
 
 
