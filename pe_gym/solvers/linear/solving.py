@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from pe_gym.arrays import Floats
+from pe_gym.arrays import Floats, Ints
+from pe_gym.compiling import Kernel
 from pe_gym.solvers.certificate import Iterate
 from pe_gym.solvers.chain import Chain
 from pe_gym.solvers.graph.chains import cannot_reach
@@ -54,13 +55,16 @@ def solve_by_scale(
     solve = partial(_solve_at_largest_scale, methods=methods, decimals=decimals)
     whole = part = solve(chain, tolerance, initial, _MARGIN)
     states, proven = None, whole.proven
-    while part.error_bound < math.inf:
+    while part.proven or part.error_bound < math.inf:
+        finished = _own_sizes_suffice(chain.offsets, chain.magnitudes, *tolerance, *part[:2])
+        if states is not None:
+            whole.values[states], whole.bounds[states] = part.values, part.bounds
+        if finished:
+            break
         sizes = own_sizes(chain, part.values)
         if not part.proven:  # small states are still solved as well as the large ones were
             tolerance = tolerance._replace(tol=2 * part.error_bound / float(sizes.max()))
         allowed = tolerance.allowed(sizes)
-        if (part.bounds <= allowed).all():
-            break
         rest = cannot_reach(chain, allowed >= part.error_bound)
         if (part.bounds[rest] <= allowed[rest]).all():
             break
@@ -70,7 +74,6 @@ def solve_by_scale(
             break
         chain = chain.restricted_to(rest)
         part = solve(chain, tolerance, part.values[rest], _LATER_MARGIN)
-        whole.values[states], whole.bounds[states] = part.values, part.bounds
         proven &= part.proven
     return whole._replace(proven=proven)
 
@@ -143,11 +146,16 @@ def _proofs(iterate: Iterate, sequence: MethodSequence, aim: Tolerance) -> Itera
     """Ever more costly bounds. Each holds for the iterate as it stands when it is yielded."""
     chain = iterate.chain
     time = _time_by_exit_probability(chain)
-    least_reward = _least_one_signed_reward(chain) if time > 200 else 0.0
+    least_reward = 0.0
+    if time > 200:
+        least_reward = _least_one_signed_reward(chain.offsets, chain.rewards, chain.magnitudes)
     if least_reward:
         by_time = aim.times(1 / time)
         sequence.reduce(iterate, by_time._replace(floor=max(by_time.floor, aim.tol * least_reward)))
-        yield np.minimum(iterate.bounds_by_time(time), iterate.bounds_by_own_values())
+        bounds = iterate.bounds_by_time(time)
+        if not bounds[0] <= aim.tol * least_reward:
+            np.minimum(bounds, iterate.bounds_by_own_values(), out=bounds)
+        yield bounds
     elif time <= _SHORT_TIME:
         sequence.reduce(iterate, aim.times(1 / time))
         yield iterate.bounds_by_time(time)
@@ -168,11 +176,25 @@ def _proofs(iterate: Iterate, sequence: MethodSequence, aim: Tolerance) -> Itera
     yield np.minimum(iterate.bounds_by_time(time), iterate.bounds_by_weights(weights))
 
 
-def _least_one_signed_reward(chain: Chain) -> float:
+@Kernel
+def _least_one_signed_reward(offsets: Ints, rewards: Floats, magnitudes: Floats) -> float:
     """The smallest reward, if all share a sign and are of like size; else 0. Ends do not count."""
-    lowest, highest = float(chain.rewards.min()), float(chain.rewards.max())
-    if lowest < 0 < highest:
-        return 0.0
-    counted = chain.moving | (chain.magnitudes > 0)
-    least = float(np.abs(chain.rewards).min(where=counted, initial=math.inf))
+    lowest, highest = np.inf, -np.inf
+    for s in range(len(rewards)):
+        if magnitudes[s] or offsets[s] < offsets[s + 1]:
+            lowest, highest = min(lowest, rewards[s]), max(highest, rewards[s])
+    least = max(lowest, -highest)
     return least if least > 1e-3 * max(-lowest, highest) else 0.0
+
+
+@Kernel
+def _own_sizes_suffice(
+    offsets: Ints, magnitudes: Floats, tol: float, floor: float, values: Floats, bounds: Floats
+) -> bool:
+    """Whether each bound suits its state's own value or reward. Ends are set to exactly 0."""
+    for s in range(len(values)):
+        if bounds[s] > max(floor, tol * max(abs(values[s]), magnitudes[s])):
+            if magnitudes[s] or offsets[s] < offsets[s + 1]:
+                return False
+            values[s] = bounds[s] = 0.0
+    return True
