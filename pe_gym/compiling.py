@@ -4,6 +4,8 @@ A kernel is plain Python that indexes contiguous arrays (``x[i]``, ``x[i, j]``, 
 writes into arrays that its caller allocates. Its arguments are numbers, arrays, and named tuples of
 those. It is interpreted, over memoryviews, until the work repays loading Numba; from then on it
 runs compiled, without the GIL. Both give the same bits.
+
+An index cast to ``np.uint32`` spares compiled code the test for a negative one.
 """
 
 import os

@@ -14,6 +14,7 @@ import pe_gym as pe
 from pe_gym import compiling, progress
 from pe_gym.compiling import Kernel
 from pe_gym.learning.control.methods import METHODS as LEARNERS
+from pe_gym.sampling.prediction.estimators import MC_METHODS, TD_METHODS
 from pe_gym.sampling.prediction.estimators import METHODS as ESTIMATORS
 from pe_gym.solvers.linear import multigrid, sparse_lu
 from pe_gym.solvers.linear.relative import solve_relative
@@ -81,7 +82,10 @@ def workload():
     pe.compare("Blackjack-v1", "uniform", gamma=1, episodes=30, seed=0)
     for method in ESTIMATORS:
         pe.estimate(
-            episodes, gamma=0.9, method=method, policy="uniform" if method.endswith("is") else None
+            episodes,
+            gamma=0.9,
+            method=method,
+            policy=None if method in MC_METHODS + TD_METHODS else "uniform",
         )
     for method in LEARNERS:
         pe.learn(lake, method, gamma=0.9, episodes=20, seed=0, threads=1)

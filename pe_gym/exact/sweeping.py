@@ -37,8 +37,8 @@ class Sweep:
     values: Floats
     delta: float
     error_bound: float
-    model: Model = field(repr=False, default=None)  # type: ignore[assignment]
-    gamma: float = field(repr=False, default=1.0)
+    model: Model = field(repr=False)
+    gamma: float = field(repr=False)
 
     @cached_property
     def q(self) -> Floats:

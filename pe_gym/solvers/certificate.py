@@ -121,7 +121,7 @@ def correct(
     values, residual, error = old
     new_values, new_residual, new_error = new
     largest_value = largest_residual = largest_error = check = 0.0
-    for s in range(first, last):
+    for s in range(np.uint32(first), np.uint32(last)):
         own = step[s]
         total = residual[s] - exit_probability[s] * own
         terms = abs(residual[s]) + exit_probability[s] * abs(own)

@@ -191,12 +191,12 @@ def _average(
         n_slots *= 2
     slots, totals = np.full(n_slots, -1, np.int32), np.zeros(n if n * n <= 16 * len(done) else 0)
     begin = size = first * stride if stride else outcomes[rows[first]] + 0
-    for s in range(first, last):
+    for s in range(np.uint32(first), np.uint32(last)):
         lowest, highest = (chosen[s], chosen[s] + 1) if len(chosen) else (rows[s], rows[s + 1] + 0)
         # Where a state's rows reach a good share of all states, a total for each is quicker.
         wide, totalled = len(totals) > 0 and 3 * (outcomes[highest] - outcomes[lowest]) > n, False
         sums, start, reward, magnitude = (0.0, 0.0, 0.0), size, 0.0, 0.0
-        for row in range(lowest, highest):
+        for row in range(np.uint32(lowest), np.uint32(highest)):
             weight = 1.0 if len(chosen) else weights[row]
             if weight == 0:
                 continue
@@ -244,13 +244,13 @@ def _append_row(
             staying += chance
             continue
         if weight < 1:
-            slot = (target + (target >> 14)) & (len(slots) - 1)
+            slot = np.uint32((target + (target >> 14)) & (len(slots) - 1))
             seen = slots[slot]
-            if seen >= start and targets[seen] == target:
-                chances[seen] += gamma * chance
+            if seen >= start and targets[np.uint32(seen)] == target:
+                chances[np.uint32(seen)] += gamma * chance
                 continue
             slots[slot] = size
-        targets[size], chances[size] = target, gamma * chance
+        targets[np.uint32(size)], chances[np.uint32(size)] = target, gamma * chance
         size += 1
     return size, (ending, going, staying)
 

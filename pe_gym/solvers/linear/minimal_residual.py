@@ -85,6 +85,6 @@ def _multiply(
     image: Floats,
 ) -> None:
     """``image = (I - γP) given``."""
-    for s in range(first, last):
+    for s in range(np.uint32(first), np.uint32(last)):
         onward = row_sum(stay[s] * given[s], offsets[s], offsets[s + 1], targets, chances, given)
         image[s] = given[s] - onward

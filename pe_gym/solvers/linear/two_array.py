@@ -63,7 +63,7 @@ def _sweep(
     """Adds the residual to the values, and gives the total of what then remains."""
     offsets, targets, chances, _ = moves
     total = 0.0
-    for s in range(first, last):
+    for s in range(np.uint32(first), np.uint32(last)):
         carried = stay[s] * residual[s]
         for entry in range(offsets[s], offsets[s + 1]):
             carried += chances[entry] * residual[targets[entry]]
