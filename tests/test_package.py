@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gym_ids import TAXI
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from solvers.linear.chain_families import KINDS, build, chain, shuffled
@@ -18,6 +19,7 @@ from pe_gym.sampling.prediction.estimators import MC_METHODS, TD_METHODS
 from pe_gym.sampling.prediction.estimators import METHODS as ESTIMATORS
 from pe_gym.solvers.linear import multigrid, sparse_lu
 from pe_gym.solvers.linear.relative import solve_relative
+from pe_gym.solvers.planning import quick_evaluation
 from pe_gym.solvers.tolerance import Tolerance
 
 SIZE_CHECKED = 20_000  # each kernel is run both ways until its arrays add up to this
@@ -50,12 +52,25 @@ def test_long_work_shows_progress_only_to_someone_watching(monkeypatch, capsys):
         assert (out, "sweeping" in err) == ("", watched)
 
 
+def random_model(n, outcomes):
+    rng = np.random.default_rng(0)
+    return pe.Model.from_outcomes(
+        (n, 2),
+        states=np.arange(n)[:, None, None],
+        actions=np.arange(2)[:, None],
+        probabilities=1 / outcomes,
+        successors=rng.integers(n, size=(n, 2, outcomes)),
+        rewards=rng.random((n, 2, 1)),
+        done=False,
+    )
+
+
 def workload():
     """Reaches every kernel. A new kernel needs a call here."""
     lake = pe.from_env("FrozenLake-v1")
     for kind in KINDS:
-        model = shuffled(build(kind, 2000))[0]
-        pe.evaluate(model, "uniform", gamma=0.99)
+        model = shuffled(build(kind, 8000 if kind == "corridor" else 2000))[0]
+        pe.evaluate(model, "uniform", gamma=0.999 if kind == "corridor" else 0.99)
     pe.evaluate(build("lake", 400), "uniform", gamma=1, method="direct")
     grid = chain(build("open grid", 400), 0.99)
     multigrid.multigrid(grid, True, 1e4).solve(grid.rewards, Tolerance(1e-3))
@@ -68,7 +83,12 @@ def workload():
             assert pe.solve(source, gamma=gamma).q.any()
             pe.solve(source, gamma=gamma, horizon=5)
     pe.solve(lake, gamma=0.9, method="value_iteration", theta=0.01)
-    pe.solve(gym.make("FrozenLake-v1", desc=generate_random_map(50, 0.9, seed=0)), gamma=0.99)
+    pe.solve(gym.make("FrozenLake-v1", desc=generate_random_map(30, 0.9, seed=0)), gamma=0.99)
+    for outcomes in (3, 30, 100):
+        pe.solve(random_model(200, outcomes), gamma=0.99)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(quick_evaluation, "_SPREAD_WORK", 0)
+        pe.solve(random_model(200, 3), gamma=0.99)
     pe.evaluate(lake, np.full((16, 4), 0.25), gamma=0.9, horizon=5)
     for source, gamma, horizon in [
         (lake, 0.9, 8),
@@ -87,6 +107,7 @@ def workload():
             method=method,
             policy=None if method in MC_METHODS + TD_METHODS else "uniform",
         )
+    pe.estimate(episodes, gamma=0.9, method="first_visit", alpha=0.1)
     for method in LEARNERS:
         pe.learn(lake, method, gamma=0.9, episodes=20, seed=0, threads=1)
 
@@ -146,4 +167,5 @@ def test_every_kernel_gives_the_same_bits_interpreted_and_compiled(monkeypatch):
     monkeypatch.setattr(Kernel, "for_work", lambda kernel, _: kernel.__call__)
     workload()
     assert not differing
-    assert not sorted(name for kernel, name in every_kernel().items() if not spent[kernel])
+    missed = sorted(name for kernel, name in every_kernel().items() if not spent[kernel])
+    assert not missed, f"add a call to workload() that reaches {', '.join(missed)}"

@@ -151,7 +151,7 @@ def chain_of(mdp: Mdp, policy: Floats | Ints, gamma: float) -> Chain:
     """``policy`` is a probability for each row, or one row for each state."""
     n, room = mdp.n_states, len(mdp.done)
     if policy.dtype.kind == "f":
-        rule, stride = _Rule(read_only(policy.view()), _NO_ROWS, gamma), 0
+        rule, stride = _Rule(read_only(np.asarray(policy, np.float64).view()), _NO_ROWS, gamma), 0
     else:
         rule = _Rule(_NO_WEIGHTS, read_only(policy.astype(np.int32)), gamma)
         # Each thread writes from where the states before it could at most have reached.

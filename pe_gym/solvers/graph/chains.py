@@ -137,7 +137,9 @@ def cannot_reach(chain: Chain, goals: Mask) -> Ints:
     count = _spread_backwards(chain.offsets, chain.targets, reaches, waiting)
     if count >= 0:
         return waiting[:count]
-    return np.flatnonzero(reachable_maximum(chain.offsets, chain.targets, 1.0 * reaches) == 0)
+    return np.flatnonzero(
+        reachable_maximum(chain.offsets, chain.targets, reaches.astype(float)) == 0
+    )
 
 
 @Kernel
