@@ -4,7 +4,7 @@ Each value carries a bound on its own rounding error, which is backed up along w
 bound grows only with what that state can reach, and stops growing when its episodes end.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -162,7 +162,8 @@ def plan_steps(first: int, last: int, rows: Rows, run: Run, choices: Choices) ->
         drift = drifts[step % 2] = (drifts[1 - step % 2] + gamma * span + doubt) * (1 + 4 * EPSILON)
         reach, changed = drift if step else np.inf, False
         for s in range(np.uint32(first), np.uint32(last)):
-            n, chosen, value, error, merit, place = 0, 0, -np.inf, 0.0, 0.0, WIDTH * s
+            chosen: Any = np.uint32(0)  # unsigned like the rows, or Numba makes it a float
+            n, value, error, merit, place = 0, -np.inf, 0.0, 0.0, WIDTH * s
             for row in range(np.uint32(s * n_actions), np.uint32(s * n_actions + n_actions)):
                 if not wake_at[row] > reach and offsets[row] < offsets[row + 1]:
                     q, q_error, ahead = _backup(rows, row, gamma, later)
