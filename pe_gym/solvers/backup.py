@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pe_gym.arrays import Floats, Ints
-from pe_gym.compiling import Kernel
+from pe_gym.compiling import Kernel, helper
 from pe_gym.solvers.mdp import Dynamics, Mdp
 
 
@@ -18,6 +18,19 @@ class Step(NamedTuple):
     values: Floats
     policy: Ints
     delta: float
+
+
+@helper
+def short_row_sum(
+    total: float, begin: int, end: int, targets: Ints, shares: Floats, x: Floats
+) -> float:
+    """As ``row_sum``, for at least one entry. Unrolling a ``for`` would cost more than the sum."""
+    entry = begin + 0
+    while True:
+        total += shares[np.uint32(entry)] * x[targets[np.uint32(entry)]]
+        entry += 1
+        if entry >= end:
+            return total
 
 
 def action_values(mdp: Mdp, gamma: float, values: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints, Mask, read_only
 from pe_gym.compiling import Kernel, helper
+from pe_gym.solvers.backup import short_row_sum
 from pe_gym.solvers.chain import row_sum
 from pe_gym.solvers.mdp import Dynamics, Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, Ceilings
@@ -31,7 +32,7 @@ class Improvement(NamedTuple):
     largest_switch: float
     """The most that a switch of action gained, as such a fraction."""
     closest_call: float
-    """The least such fraction by which a state's two best q differ, unless they are equal."""
+    """The least such fraction by which a state's two best q differ, unless by rounding alone."""
 
 
 def improve(
@@ -79,13 +80,18 @@ def _without_ends(mdp: Mdp) -> Dynamics:
 @helper
 def _future(outcomes: Ints, p: Floats, successor: Ints, done: Mask, a: int, v: Floats) -> float:
     """Σ p v(s'). ``done`` is empty if nothing ever ends."""
+    begin, end = outcomes[a], outcomes[a + 1]
     if not len(done):
-        return row_sum(0.0, outcomes[a], outcomes[a + 1], successor, p, v)
-    total = 0.0
-    for o in range(outcomes[a], outcomes[a + 1]):
-        value = v[successor[o]]
-        total += p[o] * (0.0 if done[o] else value)
-    return total
+        if end - begin < 12:
+            return short_row_sum(0.0, begin, end, successor, p, v)
+        return row_sum(0.0, begin, end, successor, p, v)
+    total, o = 0.0, begin + 0
+    while True:
+        value = v[successor[np.uint32(o)]]
+        total += p[np.uint32(o)] * (0.0 if done[np.uint32(o)] else value)
+        o += 1
+        if o >= end:
+            return total
 
 
 @Kernel
@@ -126,8 +132,9 @@ def _improve(
             if skipping:
                 by_row[a] = q - rise
             if q > best:
-                choice, runner_up, best, contending = a, best, q, q - close
-            elif contending < q < best and q > runner_up:
+                runner_up = best if q - best > margin.tol * size else runner_up
+                choice, best, contending = a, q, q - close
+            elif contending < q < best - margin.tol * size and q > runner_up:
                 runner_up = q
         residuals[s] = residual = best - values[s]
         if best - current > margin.floor and best - current > margin.tol * size:

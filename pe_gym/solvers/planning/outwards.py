@@ -11,6 +11,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints, offsets_of
 from pe_gym.compiling import Kernel, helper
+from pe_gym.solvers.backup import short_row_sum
 from pe_gym.solvers.mdp import Dynamics, Mdp
 from pe_gym.solvers.planning.advantages import SMALLEST_SIZE
 from pe_gym.solvers.planning.sweeps import FLUSH
@@ -183,9 +184,7 @@ def _improve(
         best = current = -np.inf
         choice = kept = chosen.rows[s]
         for a in range(actions[s], actions[s + 1]):
-            q = rewards[a]
-            for entry in range(offsets[a], offsets[a + 1]):
-                q += chances[entry] * values[targets[entry]]
+            q = short_row_sum(rewards[a], offsets[a], offsets[a + 1], targets, chances, values)
             current = q if a == kept else current
             choice = a if q > best else choice
             best = q if q > best else best
@@ -218,7 +217,4 @@ def _choose(rows: _Rows, a: int, s: int, chosen: _Chosen) -> None:
 def _evaluate(chosen: _Chosen, first: int, last: int, values: Floats) -> None:
     _, begins, ends, targets, chances, rewards = chosen
     for s in range(np.uint32(first), np.uint32(last)):
-        value = rewards[s]
-        for entry in range(begins[s], ends[s]):
-            value += chances[entry] * values[targets[entry]]
-        values[s] = value
+        values[s] = short_row_sum(rewards[s], begins[s], ends[s], targets, chances, values)

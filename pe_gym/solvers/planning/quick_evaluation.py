@@ -11,6 +11,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel, helper
+from pe_gym.solvers.backup import short_row_sum
 from pe_gym.solvers.chain import row_sum
 from pe_gym.solvers.linear.method import largest
 from pe_gym.solvers.linear.minimal_residual import conjugate_residuals
@@ -177,7 +178,7 @@ def _sweep(
 ) -> None:
     begins, ends, targets, chances = rows
     for s in range(np.uint32(first), np.uint32(last)):
-        new[s] = rewards[s] + gamma * row_sum(0.0, begins[s], ends[s], targets, chances, old)
+        new[s] = rewards[s] + gamma * short_row_sum(0.0, begins[s], ends[s], targets, chances, old)
 
 
 @helper
