@@ -30,7 +30,7 @@ def short_row_sum(
         total += shares[np.uint32(entry)] * x[targets[np.uint32(entry)]]
         entry += 1
         if entry >= end:
-            return total
+            return float(total)
 
 
 def action_values(mdp: Mdp, gamma: float, values: Floats) -> Floats:

@@ -91,7 +91,7 @@ def _future(outcomes: Ints, p: Floats, successor: Ints, done: Mask, a: int, v: F
         total += p[np.uint32(o)] * (0.0 if done[np.uint32(o)] else value)
         o += 1
         if o >= end:
-            return total
+            return float(total)
 
 
 @Kernel
