@@ -14,7 +14,7 @@ import gymnasium as gym
 from pe_gym.adapters.discovery.draws.chooser import Chooser
 from pe_gym.adapters.discovery.patching import patched
 from pe_gym.adapters.old_gym import original_layers
-from pe_gym.adapters.wrappers import Env, is_bystander
+from pe_gym.adapters.wrappers import Env, only_watches
 from pe_gym.errors import ModelError
 
 _READ_BACK = "it reads back a file that it writes, and a file cannot be rewound; use an attribute"
@@ -34,7 +34,7 @@ def bypassing_watchers(env: Env) -> Iterator[None]:
     *wrappers, inner = original_layers(env)
     with ExitStack() as undo:
         for layer in wrappers:
-            if is_bystander(layer) and not isinstance(layer, gym.wrappers.RecordEpisodeStatistics):
+            if only_watches(layer) and not isinstance(layer, gym.wrappers.RecordEpisodeStatistics):
                 undo.enter_context(patched(layer, "step", MethodType(gym.Wrapper.step, layer)))
                 undo.enter_context(patched(layer, "reset", MethodType(_inner_reset, layer)))
         if getattr(inner, "render_mode", None) == "human":

@@ -15,8 +15,8 @@ from pe_gym.adapters.stable_baselines import VecEnvAdapter, is_vec_env
 from pe_gym.adapters.wrappers import Env, layers_of
 from pe_gym.errors import ModelError
 
-_BYSTANDERS = (vector_wrappers.RecordEpisodeStatistics, vector_wrappers.DictInfoToList)
-_VEC_BYSTANDERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder")
+_WATCHERS = (vector_wrappers.RecordEpisodeStatistics, vector_wrappers.DictInfoToList)
+_VEC_WATCHERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder")
 _AS_REGISTERED = re.compile(
     r"(<Monitor)?(?:<TimeLimit|<OrderEnforcing|<PassiveEnvChecker)*<\w+<(?P<id>[^<>]+)>+"
 )
@@ -37,11 +37,11 @@ def copies_in(env: Any) -> AbstractContextManager[Iterator[Env]]:
 
 
 def _each_copy(env: Any) -> Generator[Env, None, None]:
-    while type(env) in _BYSTANDERS:
+    while type(env) in _WATCHERS:
         env = env.env
     if type(env) is VecEnvAdapter:
         env = env.original
-        while type(env).__name__ in _VEC_BYSTANDERS:
+        while type(env).__name__ in _VEC_WATCHERS:
             env = env.venv
     if type(env) is vector.SyncVectorEnv or is_vec_env(env, "DummyVecEnv"):
         yield from env.envs

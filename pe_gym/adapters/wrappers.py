@@ -7,7 +7,7 @@ import gymnasium as gym
 Env: TypeAlias = gym.Env[Any, Any]
 
 _TIME_LIMIT = "gymnasium.wrappers.common.TimeLimit"
-_BYSTANDERS = {
+_WATCHERS = {
     "gym.core.Wrapper",
     "gym.wrappers.env_checker.PassiveEnvChecker",
     "gym.wrappers.human_rendering.HumanRendering",
@@ -48,9 +48,9 @@ def author_of(layer: Env, method: str) -> str | None:
     return qualified.removesuffix(f".{method}")
 
 
-def is_bystander(layer: Env) -> bool:
+def only_watches(layer: Env) -> bool:
     """Whether this wrapper only watches."""
-    return {author_of(layer, "step"), author_of(layer, "reset")} <= _BYSTANDERS
+    return {author_of(layer, "step"), author_of(layer, "reset")} <= _WATCHERS
 
 
 def is_time_limit(layer: Env) -> bool:
@@ -59,7 +59,7 @@ def is_time_limit(layer: Env) -> bool:
 
 def change_nothing(wrappers: list[Env]) -> bool:
     """Whether the wrappers, apart from a time limit, pass every step through as it is."""
-    return all(is_bystander(layer) or is_time_limit(layer) for layer in wrappers)
+    return all(only_watches(layer) or is_time_limit(layer) for layer in wrappers)
 
 
 def time_limit_of(env: Env) -> int | None:

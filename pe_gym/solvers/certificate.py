@@ -21,7 +21,7 @@ UNDERFLOW = 2.0**-1048
 """Covers, in a residual, the terms too small to keep their relative accuracy."""
 
 
-class Columns(NamedTuple):
+class IterateArrays(NamedTuple):
     values: Floats
     residual: Floats
     residual_error: Floats
@@ -48,8 +48,8 @@ class Iterate:
     def add(self, step: Floats, *, only_if_better: bool = False) -> bool:
         """Whether the correction was taken. One that is not finite never is."""
         chain = self.chain
-        old = Columns(self.values, self.residual, self.residual_error)
-        new = Columns(np.empty_like(step), np.empty_like(step), np.empty_like(step))
+        old = IterateArrays(self.values, self.residual, self.residual_error)
+        new = IterateArrays(np.empty_like(step), np.empty_like(step), np.empty_like(step))
         arguments = chain.moves, chain.rounding, chain.uneven_rounding, step, old, new
         parts = _correct.spread(len(step), *arguments, work=len(chain.targets) + len(step))
         value, residual, error = (max(part[field] for part in parts) for field in range(3))
@@ -113,8 +113,8 @@ def correct(
     rounding: float,
     uneven_rounding: Floats,
     step: Floats,
-    old: Columns,
-    new: Columns,
+    old: IterateArrays,
+    new: IterateArrays,
 ) -> tuple[float, float, float, float]:
     """Gives the largest size in each new column, and a number that is NaN unless all are finite."""
     offsets, targets, chances, exit_probability = moves

@@ -23,7 +23,7 @@ from pe_gym.adapters.discovery.snapshots.guards import GUARDS, NotConstant
 from pe_gym.adapters.discovery.snapshots.roles import Revised, Roles, is_called
 from pe_gym.adapters.discovery.snapshots.sandbox import Handling, Sandbox, sandboxed
 from pe_gym.adapters.observations import reencodings
-from pe_gym.adapters.wrappers import Env, is_bystander, is_time_limit, layers_of, tightest
+from pe_gym.adapters.wrappers import Env, is_time_limit, layers_of, only_watches, tightest
 from pe_gym.errors import ModelError
 from pe_gym.model import Model
 from pe_gym.model.numbering import Numbering
@@ -68,7 +68,7 @@ def _without_outer_limits(env: Env) -> tuple[Env, int | None]:
     """Nothing inside can see the outermost time limits and watchers, so they are not replayed."""
     layers: list[Any] = layers_of(env)
     limits = []
-    while is_time_limit(layers[0]) or is_bystander(layers[0]):
+    while is_time_limit(layers[0]) or only_watches(layers[0]):
         if hasattr(layers[0], "action_masks"):
             break
         limits.append(layers[0]._max_episode_steps if is_time_limit(layers[0]) else None)

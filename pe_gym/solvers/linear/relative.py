@@ -79,7 +79,7 @@ def solve_sharply(
 def _common_sign(chain: Chain) -> int:
     """1 or -1 if the rewards share that sign and can be scaled up; else 0."""
     lowest, highest = chain.rewards.min(), chain.rewards.max()
-    if lowest < 0 < highest or max(-lowest, highest) > _LARGEST_REWARD:
+    if lowest < 0 < highest or chain.magnitudes.max() > _LARGEST_REWARD:
         return 0
     return int(highest > 0) - int(lowest < 0)
 

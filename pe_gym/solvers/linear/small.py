@@ -8,7 +8,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import Kernel, helper
-from pe_gym.solvers.certificate import ROUND_UP, UNDERFLOW, Columns, correct
+from pe_gym.solvers.certificate import ROUND_UP, UNDERFLOW, IterateArrays, correct
 from pe_gym.solvers.chain import Chain, Moves
 from pe_gym.solvers.linear.elimination import Budget, Factors, factor, substitute
 from pe_gym.solvers.linear.method import ChainValues
@@ -66,8 +66,8 @@ def _solve(
         floats[place] = 0.0
     ints[0] = 0
     row, step, pivots = floats[:n], floats[n : 2 * n], floats[2 * n : 3 * n]
-    before = Columns(floats[3 * n : 4 * n], floats[4 * n : 5 * n], floats[5 * n : 6 * n])
-    after = Columns(floats[6 * n : 7 * n], floats[7 * n : 8 * n], floats[8 * n : 9 * n])
+    before = IterateArrays(floats[3 * n : 4 * n], floats[4 * n : 5 * n], floats[5 * n : 6 * n])
+    after = IterateArrays(floats[6 * n : 7 * n], floats[7 * n : 8 * n], floats[8 * n : 9 * n])
     needed = floats[9 * n : 10 * n]
     factors = Factors(ints[: 2 * n + 1], ints[2 * n + 1 :], floats[10 * n :], pivots)
     budget = Budget(_STEPS_PER_STATE, _SPARE_STEPS, len(factors.shares) - n)

@@ -14,7 +14,7 @@ import numpy as np
 
 from pe_gym.adapters.discovery.draws.chooser import Chooser
 from pe_gym.adapters.discovery.draws.counts import NEGLIGIBLE
-from pe_gym.adapters.discovery.draws.laws import Law, Moments, parts_of
+from pe_gym.adapters.discovery.draws.laws import Law, NoiseMoments, parts_of
 
 CONTINUOUS = (
     "a continuous draw is used as a number, so there is no finite list of outcomes; a draw may "
@@ -79,13 +79,13 @@ class Continuous:
     def __class__(self) -> type:
         return float
 
-    def moments(self) -> Moments:
+    def moments(self) -> NoiseMoments:
         """Given how each comparison has fallen so far."""
         mean, variance = self._offset, 0.0
         for draw, scale in self._terms.items():
             own = draw.law.moments(draw.low, draw.high)
             mean, variance = mean + scale * own.mean, variance + scale**2 * own.variance
-        return Moments(mean, variance)
+        return NoiseMoments(mean, variance)
 
     def __add__(self, other: Any) -> Any:
         if type(other) is Continuous:

@@ -204,7 +204,7 @@ class GeneratorStandIn:
     def _binomial(self, n: Any, p: Any) -> int:
         return self._count(counts.binomial(int(n), float(p)))
 
-    def _count(self, law: counts.Counts) -> int:
+    def _count(self, law: counts.CountLaw) -> int:
         self._chooser.dropped += law.dropped
         return law.least + self._chooser.choose(law.chances)
 

@@ -14,7 +14,7 @@ from pe_gym.arrays import EPSILON
 _SLIVER = 8 * EPSILON
 
 
-class Moments(NamedTuple):
+class NoiseMoments(NamedTuple):
     mean: float
     variance: float
 
@@ -25,7 +25,7 @@ class Law:
 
     low: float
     high: float
-    moments: Callable[[float, float], Moments]
+    moments: Callable[[float, float], NoiseMoments]
     """Of a draw that is known to lie in the interval."""
     chance: Callable[[float, float], float] | None = None
     """None if only the moments are known, so that the draw cannot be compared or rounded."""
@@ -39,21 +39,23 @@ def _normal_chance(low: float, high: float) -> float:
     return (math.erfc(low / math.sqrt(2)) - math.erfc(high / math.sqrt(2))) / 2
 
 
-def _normal_moments(low: float, high: float) -> Moments:
+def _normal_moments(low: float, high: float) -> NoiseMoments:
     scale = _normal_chance(low, high) * math.sqrt(2 * math.pi)
     at_low, at_high = (math.exp(-x * x / 2) / scale for x in (low, high))
     mean = at_low - at_high
     square = 1 + (at_low and low * at_low) - (at_high and high * at_high)
-    return Moments(mean, max(square - mean * mean, 0.0))
+    return NoiseMoments(mean, max(square - mean * mean, 0.0))
 
 
-def _exponential_moments(low: float, high: float) -> Moments:
+def _exponential_moments(low: float, high: float) -> NoiseMoments:
     width = min(high - low, 700.0)  # wider changes nothing, and would overflow
     shortfall = width / math.expm1(width)
-    return Moments(low + 1 - shortfall, max(1 - shortfall * (shortfall + width), 0.0))
+    return NoiseMoments(low + 1 - shortfall, max(1 - shortfall * (shortfall + width), 0.0))
 
 
-UNIFORM = Law(0.0, 1.0, lambda a, b: Moments((a + b) / 2, (b - a) ** 2 / 12), lambda a, b: b - a)
+UNIFORM = Law(
+    0.0, 1.0, lambda a, b: NoiseMoments((a + b) / 2, (b - a) ** 2 / 12), lambda a, b: b - a
+)
 NORMAL = Law(-math.inf, math.inf, _normal_moments, _normal_chance, 9.5)
 EXPONENTIAL = Law(
     0.0, math.inf, _exponential_moments, lambda a, b: -math.exp(-a) * math.expm1(a - b), 47.0
@@ -61,7 +63,7 @@ EXPONENTIAL = Law(
 
 
 def with_moments(mean: float, variance: float) -> Law:
-    return Law(-math.inf, math.inf, lambda *_: Moments(float(mean), float(variance)))
+    return Law(-math.inf, math.inf, lambda *_: NoiseMoments(float(mean), float(variance)))
 
 
 def gamma(shape: float, scale: float) -> Law:
