@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints
+from pe_gym.arrays import Floats, Ints, offsets_of, owners
 from pe_gym.solvers.backup import Step
 from pe_gym.solvers.chain import Chain, chain_of
 from pe_gym.solvers.graph.chains import acyclic_order
@@ -173,7 +173,7 @@ class AcceleratedPlanning:
                 if self._order is None:
                     self._order, _ = outward_order(mdp)
                 sweep_both_ways(mdp, gamma, self._order, values, policy)
-            chain, self._policy = chain_of(mdp, policy, gamma), policy
+            chain, self._policy = _ending_at_sinks(chain_of(mdp, policy, gamma)), policy
             self._values = approximate_values(chain, Tolerance(0.0, goal), values, _slow_methods)
             yield
 
@@ -202,6 +202,31 @@ class AcceleratedPlanning:
             left, budget = self._found.relative_delta, budget - spent
             window *= 2 if left > 100 * precision else 1
             precision = max(min(left, 1.0) * 1e-4, self._sharp / 2)
+
+
+def _ending_at_sinks(chain: Chain) -> Chain:
+    """A move to a state that is never left becomes an exit that pays that state's value.
+
+    Many states may stop at one such state, and those moves would hide that the rest form a band.
+    """
+    sinks = chain.offsets[:-1] == chain.offsets[1:]
+    if not sinks.any() or not (stops := sinks[chain.targets]).any():
+        return chain
+    sources, targets = owners(chain.offsets)[stops], chain.targets[stops]
+    worth = chain.rewards[targets] / chain.exit_probability[targets]
+
+    def total(amounts: Floats | float) -> Floats:
+        return np.bincount(sources, chain.chances[stops] * amounts, len(sinks)).astype(np.float64)
+
+    counts = np.diff(chain.offsets) - np.bincount(sources, minlength=len(sinks))
+    return chain._replace(
+        offsets=offsets_of(counts).view(np.uint32),
+        targets=chain.targets[~stops],
+        chances=chain.chances[~stops],
+        exit_probability=chain.exit_probability + total(1.0),
+        rewards=chain.rewards + total(worth),
+        magnitudes=chain.magnitudes + total(np.abs(worth)),
+    )
 
 
 def _slow_methods(chain: Chain) -> Iterator[Method | None]:

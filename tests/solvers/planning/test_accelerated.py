@@ -13,6 +13,7 @@ SHAPES = {
     "long rows": lambda rng: rng.integers(N, size=(N, 3, 30)),
     "dense rows": lambda rng: rng.integers(N, size=(N, 3, 120)),
     "a line": lambda rng: STATES + rng.integers(-2, 3, size=(N, 3, 3)),
+    "stopping": lambda rng: STATES + np.array([[-1, 0, 1], [N, N, N]]) + N * (STATES == N - 1),
     "no cycle": lambda rng: STATES + rng.integers(0, 5, size=(N, 3, 3)),
     "certain moves": lambda rng: STATES + rng.choice([-17, -1, 1, 17], size=(N, 4, 1)),
 }
