@@ -21,13 +21,18 @@ MOST_ROWS, MOST_COLUMNS, MOST_PANELS, MOST_LISTED = 32, 24, 2, 32
 def result_text(result: Evaluation, *, with_policy: bool) -> str:
     """The values, and the policy if asked. A model too large to read is shown in part."""
     model, readings = result.model, exact_readings(result)
-    chances = result.observation_probabilities if with_policy else None
+    chances, likeliest = result.observation_probabilities if with_policy else None, ""
+    if chances is not None:
+        best = chances >= (1 - 1e-9) * chances.max(axis=1, keepdims=True)
+        if (chances * ~best > 0).any():  # text cannot show how much likelier one action is
+            chances, likeliest = best * 1.0, "likeliest "
     if not fits_as_map(model):
-        return _listing(model, readings, chances)
+        return _listing(model, readings, chances, f"{likeliest}action")
     title = "values" if readings.quantity == "value" else "bias (the totals are infinite)"
     parts = [title, values_map(model, readings.values, readings.bounds)]
     if chances is not None:
         title = "policy at the first step" if result.process.policy.timed else "policy"
+        title += ": its likeliest actions" * bool(likeliest)
         parts += ["", title, _as_map(model, lambda i: _choice(model, chances[i], arrows=True))]
     return "\n".join(parts)
 
@@ -76,7 +81,7 @@ def _labelled(rows: list[list[str]], layout: Layout) -> str:
     return f"  ({key})\n" * bool(key) + _aligned(rows)
 
 
-def _listing(model: Model, readings: Readings, chances: Floats | None) -> str:
+def _listing(model: Model, readings: Readings, chances: Floats | None, choice: str) -> str:
     positions = np.flatnonzero(model.interface.anywhere(~model.terminal))
     total = len(positions)
     if total > MOST_LISTED:
@@ -84,7 +89,7 @@ def _listing(model: Model, readings: Readings, chances: Floats | None) -> str:
         starts = positions if model.start is None else model.interface.index[model.start > 0]
         first = dict.fromkeys(np.append(starts[:8], positions[:8]).tolist())
         positions = np.array(sorted(list(first)[:8]))
-    rows = [["observation", readings.quantity, *["action"] * (chances is not None)]]
+    rows = [["observation", readings.quantity, *[choice] * (chances is not None)]]
     for i in positions.tolist():
         rows.append([str(model.distinct_observations[i])])
         rows[-1].append(number(readings.values[i], readings.bound(i)))

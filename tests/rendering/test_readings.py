@@ -83,3 +83,9 @@ def test_rounding_is_not_printed_as_a_value():
 )
 def test_a_label_has_only_proven_digits(value, bound, label):
     assert Digits(3)(value, bound) == label
+
+
+def test_text_shows_the_likeliest_actions_of_an_uneven_policy():
+    result = pe.evaluate(LAKE, np.tile([0.1, 0.4, 0.4, 0.1], (16, 1)), gamma=0.9)
+    policy = result_text(result, with_policy=True).partition("policy: its likeliest actions")[2]
+    assert policy.split()[:4] == ["↓→"] * 4

@@ -1,20 +1,28 @@
 """Paints a drawing through any of Matplotlib's renderers, on a figure of its own or on axes."""
 
+import cmath
 import math
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
 from pe_gym.arrays import Floats
+from pe_gym.rendering.drawing.inks import Colour
 from pe_gym.rendering.drawing.shapes import Bitmap, Drawing, Shape
 
 DPI = 100
+_Leaf = tuple[Any, complex, complex]
+"""A shape or a bitmap, the point x + iy of its origin, and the factor that zooms and turns it."""
 
 
 def figure_of(drawing: Drawing) -> Figure:
@@ -47,44 +55,68 @@ class _DrawingArtist(Artist):
         self._drawing = drawing
 
     def draw(self, renderer: Any) -> None:
-        if self.get_visible():
-            pen = renderer.new_gc()
-            pen.set_clip_rectangle(self.get_clip_box())
-            pen.set_snap(False)
-            pen.set_capstyle("round")
-            _paint(renderer, pen, self._drawing, self.get_transform().get_matrix())
-            pen.restore()
+        if not self.get_visible():
+            return
+        matrix = self.get_transform().get_matrix()
+        for is_shape, run in groupby(_flattened(self._drawing), lambda at: type(at[0]) is Shape):
+            if is_shape:
+                shapes = _Shapes(list(run), matrix, renderer.points_to_pixels(1.0))
+                shapes.set(figure=self.figure, clip_box=self.get_clip_box())
+                shapes.draw(renderer)
+            else:
+                for bitmap, corner, zoom in run:
+                    self._paint_bitmap(renderer, bitmap, corner, zoom)
+
+    def _paint_bitmap(self, renderer: Any, bitmap: Bitmap, corner: complex, zoom: complex) -> None:
+        ends = [(z.real, z.imag) for z in (corner, corner + zoom * complex(*bitmap.size))]
+        (left, top), (right, bottom) = self.get_transform().transform(ends).round(3)
+        dots = renderer.get_image_magnification()
+        size = max(round((right - left) * dots), 1), max(round((top - bottom) * dots), 1)
+        image = Image.fromarray(bitmap.pixels[::-1]).resize(size, Image.Resampling.HAMMING)
+        pen = renderer.new_gc()
+        pen.set_clip_rectangle(self.get_clip_box())
+        renderer.draw_image(pen, left, bottom, np.array(image.convert("RGBA")))
+        pen.restore()
 
 
-def _paint(renderer: Any, pen: Any, drawing: Drawing, outer: Floats) -> None:
-    for item, (x, y), zoom, degrees in drawing.items:
-        cos, sin = zoom * math.cos(math.radians(degrees)), zoom * math.sin(math.radians(degrees))
-        matrix = outer @ np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]])
-        if isinstance(item, Shape):
-            _paint_shape(renderer, pen, item, matrix)
-        elif isinstance(item, Bitmap):
-            _paint_bitmap(renderer, pen, item, matrix)
+def _flattened(drawing: Drawing, origin: complex = 0, factor: complex = 1) -> Iterator[_Leaf]:
+    for item, corner, zoom, degrees in drawing.items:
+        at = origin + factor * complex(*corner)
+        scaled = factor * cmath.rect(zoom, math.radians(degrees))
+        if type(item) is Drawing:
+            yield from _flattened(item, at, scaled)
         else:
-            _paint(renderer, pen, item, matrix)
+            yield item, at, scaled
 
 
-def _paint_shape(renderer: Any, pen: Any, shape: Shape, matrix: Floats) -> None:
-    pen.set_linewidth(0)
-    if shape.stroke is not None:
-        pixels = shape.thickness * math.hypot(*matrix[0, :2])
-        pen.set_linewidth(pixels / renderer.points_to_pixels(1.0))
-        pen.set_foreground(_shares(shape.stroke))
-    fill = None if shape.fill is None else _shares(shape.fill)
-    renderer.draw_path(pen, shape.path, Affine2D(matrix), fill)
+class _Shapes(Collection):
+    """Shapes that the renderer paints in one call, each under its own transform."""
+
+    def __init__(self, leaves: list[_Leaf], matrix: Floats, pixels_per_point: float) -> None:
+        shapes, corners, factors = zip(*leaves, strict=True)
+        at, by = np.array(corners), np.array(factors)
+        rows = [[by.real, -by.imag, at.real], [by.imag, by.real, at.imag]]
+        self._each = np.tile(np.eye(3), (len(shapes), 1, 1))
+        self._each[:, :2] = np.transpose(rows, (2, 0, 1))
+        self._each, self._outlines = matrix @ self._each, [shape.path for shape in shapes]
+        thickness = np.array([0 if s.stroke is None else s.thickness for s in shapes])
+        super().__init__(
+            facecolors=_shares([shape.fill for shape in shapes]),
+            edgecolors=_shares([shape.stroke for shape in shapes]),
+            linewidths=thickness * abs(by * matrix[0, 0]) / pixels_per_point,
+            antialiaseds=True,
+            capstyle="round",
+            joinstyle="round",
+            snap=False,
+        )
+
+    def get_paths(self) -> list[Path]:
+        return self._outlines
+
+    def get_transforms(self) -> Any:
+        return self._each
 
 
-def _paint_bitmap(renderer: Any, pen: Any, bitmap: Bitmap, matrix: Floats) -> None:
-    (left, top), (right, bottom) = Affine2D(matrix).transform([(0, 0), bitmap.size])
-    dots = renderer.get_image_magnification()
-    size = max(round((right - left) * dots), 1), max(round((top - bottom) * dots), 1)
-    image = Image.fromarray(bitmap.pixels[::-1]).resize(size, Image.Resampling.HAMMING)
-    renderer.draw_image(pen, round(left, 3), round(bottom, 3), np.array(image.convert("RGBA")))
-
-
-def _shares(colour: Any) -> tuple[float, ...]:
-    return tuple(part / 255 for part in (*colour, 255)[:4])
+def _shares(colours: list[Colour | None]) -> Any:
+    rows = [(0, 0, 0, 0) if colour is None else (*colour, 255)[:4] for colour in colours]
+    return np.array(rows) / 255

@@ -24,8 +24,9 @@ DISTINCT = (BLUE, ACCENT, (0, 158, 115), (204, 121, 167), (230, 159, 0), (86, 18
 
 def ink_on(background: Colour) -> Colour:
     """Dark or white, whichever contrasts more."""
-    red, green, blue = ((part / 255) ** 2.2 for part in background[:3])
-    return INK if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.26 else PAPER
+    red, green, blue = background[:3]
+    light = 0.2126 * red**2.2 + 0.7152 * green**2.2 + 0.0722 * blue**2.2
+    return INK if light > 0.26 * 255**2.2 else PAPER
 
 
 def paler(colour: Colour, share: float) -> Colour:

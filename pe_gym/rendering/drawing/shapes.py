@@ -81,6 +81,12 @@ class Drawing:
     def line(self, points: Any, colour: Colour = INK, thickness: float = 1.0) -> None:
         self.items.append(Placed(Shape(Path(points), None, colour, thickness)))
 
+    def segments(self, ends: Any, colour: Colour = INK, thickness: float = 1.0) -> None:
+        """A straight line between each pair of points."""
+        if len(ends):
+            path = Path(np.reshape(ends, (-1, 2)), [Path.MOVETO, Path.LINETO] * len(ends))
+            self.items.append(Placed(Shape(path, None, colour, thickness)))
+
     def arrow(
         self, points: Any, colour: Colour = INK, thickness: float = 2.0, *, halo: bool = False
     ) -> None:

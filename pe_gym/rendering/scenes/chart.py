@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
-from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.model import Interface
@@ -55,10 +54,14 @@ def chart_picture(interface: Interface, readings: Readings, style: Style) -> Pic
 
 def chart_on(ax: Axes, interface: Interface, readings: Readings, style: Style) -> None:
     """The first part goes on ``ax``, and any others on axes that are split off its foot."""
-    axes = [ax]
-    if below := _parts(interface, readings)[1:]:
-        divider = make_axes_locatable(ax)
-        axes += [divider.append_axes("bottom", "55%", 0.15, sharex=ax) for _ in below]
+    axes, place = [ax], ax.get_subplotspec()
+    below = range(1, len(_parts(interface, readings)))
+    if below and place is not None:
+        grid = place.subgridspec(1 + len(below), 1, height_ratios=[2, *[1] * len(below)])
+        ax.set_subplotspec(grid[0])
+        axes += [ax.figure.add_subplot(grid[row], sharex=ax) for row in below]
+    else:
+        axes += [ax.inset_axes((0, -0.5 * row, 1, 0.45), sharex=ax) for row in below]
     _draw_parts(axes, interface, readings, style)
     title = "\n".join(filter(None, (style.title, readings.caption)))
     ax.set_title(literal(title), loc="left", fontsize=11)

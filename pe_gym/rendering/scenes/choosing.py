@@ -31,8 +31,8 @@ _LONGEST_ROW = 64
 """A single row of more cells reads better as a chart."""
 _MOST_NAMED_CELLS = 150
 """In a larger table the actions are regions of colour, and not a name in each cell."""
-_PIXELS_PER_INCH = 125
-"""On the user's axes, this makes our text about as large as Matplotlib's."""
+_PIXELS_PER_INCH = 165
+"""On the user's axes, this makes our text a little smaller than Matplotlib's."""
 
 
 def draw(
@@ -90,7 +90,7 @@ def _fitting(style: Style, ax: Axes | None) -> Style:
     if ax is None:
         return style
     width, height = (side * _PIXELS_PER_INCH / ax.figure.dpi for side in ax.bbox.size)
-    zoom = max(1, 480 / width, 300 / height)
+    zoom = max(1, 620 / width, 420 / height)
     return replace(style, room=(int(zoom * width), int(zoom * height)))
 
 

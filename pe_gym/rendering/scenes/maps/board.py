@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pe_gym.arrays import Ints, Mask
+from pe_gym.arrays import Floats, Ints, Mask
 from pe_gym.model import Interface, Layout, Model
 from pe_gym.model.layout import Move
 from pe_gym.rendering.drawing import Box, Drawing, Places, text_width
-from pe_gym.rendering.drawing.inks import BLUE, FAINT, GROUND, Pixels
+from pe_gym.rendering.drawing.inks import BLUE, FAINT, GROUND, RULE, Pixels
 from pe_gym.rendering.readings import acting
 from pe_gym.rendering.scenes.maps.artwork import artwork_for
 from pe_gym.rendering.scenes.maps.tiles import ENDING, FLAT_COLOURS, draw_tile
@@ -86,11 +86,15 @@ class Board:
 
     @cached_property
     def places(self) -> Places:
+        return Places(self.cells[self.cells >= 0], self._boxes)
+
+    @cached_property
+    def _boxes(self) -> Floats:
         panels, rows, columns = np.nonzero(self.cells >= 0)
         boxes = np.array([self.cell_box(panel, 0, 0) for panel in range(len(self.cells))])[panels]
         boxes[:, 0] += columns * self.cell.width
         boxes[:, 1] += rows * self.cell.height
-        return Places(self.cells[self.cells >= 0], boxes)
+        return boxes
 
     @cached_property
     def unreached(self) -> Mask:
@@ -121,8 +125,8 @@ class Board:
         return places
 
     def valued_cells(self) -> Iterator[tuple[int, Box]]:
-        for panel, row, column in np.argwhere(self.valued).tolist():
-            yield int(self.cells[panel, row, column]), self.cell_box(panel, row, column)
+        boxes = self._boxes[self.valued[self.cells >= 0]].tolist()
+        return zip(self.cells[self.valued].tolist(), map(Box._make, boxes), strict=True)
 
     def blank(self) -> Drawing:
         """A drawing of the bare map, to paint on."""
@@ -134,12 +138,14 @@ class Board:
         """For cells too small for tiles: each is one colour, its observation's if it acts."""
         drawing = self.blank()
         for panel, cells in enumerate(self.cells):
-            flat = np.full((*cells.shape, 3), GROUND, np.uint8)
+            flat = colours.take(cells, axis=0)
+            bare = np.nonzero(~self.valued[panel])
+            tiles = np.full((len(bare[0]), 3), GROUND, np.uint8)
             for letter, colour in (FLAT_COLOURS | {"H": _SMALL_HOLE}).items():
-                flat[self._letters[panel] == letter] = colour
-            flat[self.valued[panel]] = colours[cells[self.valued[panel]]]
+                tiles[self._letters[panel][bare] == letter] = colour
+            flat[bare] = tiles
             rows, columns = self._under_pixels
-            drawing.image(flat[rows][:, columns], self.panel_box(panel))
+            drawing.image(flat.take(rows, 0).take(columns, 1), self.panel_box(panel))
         return drawing
 
     @cached_property
@@ -168,10 +174,22 @@ class Board:
                 size = (int(self.cell.width), int(self.cell.height))
                 drawing.image(self.artwork.panel(letters, size), self.panel_box(panel))
             elif self.has_tiles:
-                for row, column in np.argwhere(drawn[panel]).tolist():
+                self._draw_ground(drawing, panel, drawn[panel])
+                plain = np.isin(letters, list(" .F"))
+                for row, column in np.argwhere(drawn[panel] & ~plain).tolist():
                     draw_tile(drawing, str(letters[row, column]), self.cell_box(panel, row, column))
             self._label(drawing, panel)
         return drawing
+
+    def _draw_ground(self, drawing: Drawing, panel: int, drawn: Mask) -> None:
+        """Each unbroken run of cells in a row is one strip, and its lines are one path."""
+        edges = np.argwhere(np.diff(drawn, axis=1, prepend=False, append=False)).reshape(-1, 4)
+        for row, first, _, last in edges.tolist():
+            cell = self.cell_box(panel, row, first)
+            strip = cell._replace(width=(last - first) * cell.width)
+            drawing.rect(strip, GROUND, RULE, 2)
+            borders = cell.left + cell.width * np.arange(1, last - first)
+            drawing.segments([[(x, cell.top), (x, cell.bottom)] for x in borders], RULE, 2)
 
     def _fitted(self, width: float, height: float) -> tuple[int, int]:
         width, height = min(width, _LARGEST_CELL), min(height, _LARGEST_CELL)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints
+from pe_gym.arrays import Ints
 from pe_gym.rendering.digits import Digits, either
 from pe_gym.rendering.drawing import Box, Drawing, size_to_fit, text_width
 from pe_gym.rendering.drawing.inks import INK, PAPER, RULE, Colour, Pixels, ink_on
@@ -29,7 +29,9 @@ def paint_cells(
         positions = board.cells[board.valued].tolist()
         labels = {at: digits(readings.values[at], readings.bound(at)) for at in positions}
     largest = min(round(height * 0.36), max(15, round(height * 0.2)))
-    size = size_for(set(labels.values()), largest, board.cell.width * 0.8)
+    # A path runs along the left and the top of its cells, and the numbers make way.
+    across, room = (0.5, 0.8) if readings.route is None else (0.68, 0.52)
+    size = size_for(set(labels.values()), largest, board.cell.width * room)
     numbered = size >= SMALLEST_TEXT
     with_policy = readings.arrows is not None and (not numbered or height >= 30)
     for position, box in board.valued_cells():
@@ -39,10 +41,10 @@ def paint_cells(
         if numbered:
             above = cell._replace(height=cell.height - round(size * 1.15 + height * 0.06))
             low = with_policy or readings.route is not None
-            at = (cell.centre[0], above.bottom + size * 0.5 if low else cell.centre[1])
+            at = (cell.at(across, 0)[0], above.bottom + size * 0.5 if low else cell.centre[1])
             drawing.text(labels[position], at, size, ink)
         if readings.arrows is not None and with_policy:
-            _draw_policy(drawing, board, position, readings.arrows[position], above, ink)
+            _draw_policy(drawing, board, position, readings.arrows[position].tolist(), above, ink)
         if (bias := readings.bias_text(position)) and height >= 64:
             at, small = cell.at(0.96, 0.11), max(SMALLEST_TEXT, size * 0.55)
             drawing.text(bias, at, small, ink, align=1, width=0.7 * cell.width)
@@ -80,9 +82,8 @@ def draw_frontiers(drawing: Drawing, board: Board, regions: Ints, thickness: flo
     sideways = (np.diff(region, axis=2) != 0) & valued[..., 1:] & valued[..., :-1]
     downwards = (np.diff(region, axis=1) != 0) & valued[:, 1:] & valued[:, :-1]
     for edges, corner in ((sideways, (1, 0)), (downwards, (0, 1))):
-        for place in np.argwhere(edges).tolist():
-            cell = board.cell_box(*place)
-            drawing.line([cell.at(*corner), cell.at(1, 1)], INK, thickness)
+        cells = [board.cell_box(*place) for place in np.argwhere(edges).tolist()]
+        drawing.segments([(cell.at(*corner), cell.at(1, 1)) for cell in cells], INK, thickness)
 
 
 def size_for(labels: set[str], size: float, width: float, bold: bool = False) -> float:
@@ -98,12 +99,12 @@ def inset(cell: Box) -> Box:
 
 
 def _draw_policy(
-    drawing: Drawing, board: Board, position: int, chances: Floats, area: Box, ink: Colour
+    drawing: Drawing, board: Board, position: int, chances: list[float], area: Box, ink: Colour
 ) -> None:
     """Arrows for moves, and names for other actions."""
     moves, interface = board.moves_at(position), board.interface
-    taken = [(moves[action], action) for action in np.flatnonzero(chances > 0).tolist()]
-    pointed = tuple((move, round(float(chances[action]), 2)) for move, action in taken if move)
+    taken = [(moves[action], action) for action, chance in enumerate(chances) if chance > 0]
+    pointed = tuple((move, round(chances[action], 2)) for move, action in taken if move)
     named = {interface.action_name(a): chances[a] for move, a in taken if not move}
     if pointed:
         side = area.side * (0.8 if area.height > 50 else 0.95)
@@ -117,8 +118,8 @@ def _draw_policy(
         drawing.text(initials, (area.right - 4, area.top + 0.7 * size), size, ink, align=1)
         return
     text, room = either(named), area.width - (10 if area.width > 48 else 2)
-    if min(named.values()) < chances.max():
-        text = f"{max(named, key=named.__getitem__)} {chances.max():.0%}"
+    if min(named.values()) < max(chances):
+        text = f"{max(named, key=named.__getitem__)} {max(chances):.0%}"
     elif len(named) > 1 and size_to_fit(text, size, room, bold=True) < SMALLEST_TEXT:
         text = f"1 of {len(named)}"
     elif not interface.action_names and text_width(f"action {text}", SMALLEST_TEXT + 2) < room:

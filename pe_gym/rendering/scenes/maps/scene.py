@@ -7,7 +7,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.model import Model
-from pe_gym.rendering.drawing import Box, Drawing, text_width
+from pe_gym.rendering.drawing import Box, Drawing, Point, text_width
 from pe_gym.rendering.drawing.inks import GROUND, RULE, Pixels, ink_on
 from pe_gym.rendering.readings import Readings, Route
 from pe_gym.rendering.scenes.colours import action_colours
@@ -56,7 +56,7 @@ def map_scene(model: Model, readings: Readings, style: Style) -> Scene:
     rules = rules_of(model, board)
     rules.draw(drawing, board)
     if readings.route is not None:
-        _draw_route(drawing, board, readings.route)
+        _draw_route(drawing, board, readings.route, (0.5, 0.5) if scales is None else (0.24, 0.36))
     if style.numbered and not style.q and scales is not None:
         _number_cells(drawing, board, _value_colours(readings, scales))
     key = [*_key(board, readings, style), *rules.key]
@@ -83,7 +83,7 @@ def regions_scene(model: Model, readings: Readings, style: Style) -> Scene:
         left = index * (board.size[0] + MARGIN)
         draw_landmarks(part, board)
         if readings.route is not None:
-            _draw_route(part, board, readings.route)
+            _draw_route(part, board, readings.route, (0.5, 0.5))
         body.include(part, (left, top))
         middle = left + (board.panel_box(0).left + board.size[0]) / 2
         body.text(name, (middle, 12), 19, width=board.size[0])
@@ -163,15 +163,15 @@ def _panels_on(route: Route, cells: Ints) -> list[int] | None:
     return list(dict.fromkeys(visited[visited >= 0].tolist())) or None
 
 
-def _draw_route(drawing: Drawing, board: Board, route: Route) -> None:
+def _draw_route(drawing: Drawing, board: Board, route: Route, through: Point) -> None:
     """A step to another panel, as when Taxi picks up its passenger, ends in the same cell."""
-    steps: Counter[tuple[tuple[float, float], tuple[float, float]]] = Counter()
+    steps: Counter[tuple[Point, Point]] = Counter()
     pairs = Counter(zip(route.origins.tolist(), route.targets.tolist(), strict=True))
     for (origin, target), count in pairs.items():
         (panel, *first), (other, *last) = board.place_of[[origin, target]].tolist()
         if panel >= 0:
             last = last if other >= 0 else first
-            tail, head = (board.cell_box(panel, *cell).at(0.5, 0.44) for cell in (first, last))
+            tail, head = (board.cell_box(panel, *cell).at(*through) for cell in (first, last))
             steps[tail, head] += count
     draw_steps(drawing, steps, board.cell.side)
 
