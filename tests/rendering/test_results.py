@@ -36,14 +36,14 @@ def parsed(result):
 
 @pytest.mark.parametrize("verb", RESULTS)
 def test_a_notebook_shows_the_summary_and_the_picture_that_is_saved(verb, tmp_path):
-    result = RESULTS[verb]()
+    result, open_before = RESULTS[verb](), pyplot.get_fignums()
     page = parsed(result)
     rows = [tuple(cell.text or "" for cell in row) for row in page.iter("tr")]
     assert rows and set(result.summary_rows()) <= set(rows)
     shown = base64.b64decode(page.find("img").get("src").partition(",")[2])
     save_image(LAKE, result, tmp_path / "result.png")
     assert np.array_equal(Image.open(io.BytesIO(shown)), Image.open(tmp_path / "result.png"))
-    assert not pyplot.get_fignums()
+    assert pyplot.get_fignums() == open_before
 
 
 def test_a_forecast_is_drawn_as_visits():

@@ -1,5 +1,6 @@
 """The picture that each kind of task gets, and what it says."""
 
+import json
 from xml.etree import ElementTree
 
 import gymnasium as gym
@@ -193,3 +194,12 @@ def test_minigrid_has_a_panel_for_each_stage_and_a_wedge_for_each_direction(writ
     assert "0.996" in written
     episode = pe.rollout(best.model, best.policy, episodes=1, seed=0)
     assert pe.render(best.model, episode).boxes.keys() == picture.boxes.keys()
+
+
+@pytest.mark.parametrize("field", [{"wind": [1, 2]}, {"wind": "1"}, {"drawn_as": "film"}])
+def test_a_model_file_with_a_bad_layout_is_refused(field, tmp_path):
+    pe.save_model(pe.from_env("pe_gym/Corridor-v0"), path := tmp_path / "model.json")
+    saved = json.loads(path.read_text())
+    path.write_text(json.dumps(saved | {"layout": saved["layout"] | field}))
+    with pytest.raises(ValueError, match="layout is"):
+        pe.load_model(path)

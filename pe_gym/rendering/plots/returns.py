@@ -18,6 +18,7 @@ from pe_gym.results import counted
 from pe_gym.sampling import Comparison, Episodes
 
 _BINS = 50
+_MOST_OUTCOMES = 200_000
 _MOST_BARS, _MOST_TICKS = 40, 12
 _UNSEEN_TAIL = 1e-3
 """The axis leaves out this much of each tail of the exact distribution, unless it was sampled."""
@@ -80,9 +81,10 @@ def _forecast(result: Comparison | Episodes, gamma: float) -> Forecast | None:
 
 
 def _distribution(forecast: Forecast | None) -> ReturnDistribution | None:
-    """None where it cannot be found, as with continuous noise or very long episodes."""
-    with suppress(ValueError, ConvergenceError):
-        return None if forecast is None else forecast.distribution
+    """None where it would be slow, or cannot be found, as with continuous noise."""
+    if forecast is not None and len(forecast.process.moves.rewards) <= _MOST_OUTCOMES:
+        with suppress(ValueError, ConvergenceError):
+            return forecast.distribution
     return None
 
 

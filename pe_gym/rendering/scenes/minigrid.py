@@ -26,6 +26,7 @@ _AMPLE_CELL = 100
 """Stages stay in one row for as long as their cells can be this large."""
 _GAP, _TITLE = 16, 30
 _MOST_STAGES = 9
+_START_COLOUR = (0, 225, 255)
 _EMPTY = 1
 """MiniGrid's code for a cell with no object."""
 _AHEAD = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
@@ -64,8 +65,8 @@ def minigrid_scene(model: Model, readings: Readings, style: Style) -> Scene:
     )
     draw_steps(drawing, {ends: n for ends, n in steps.items() if ends[0] != ends[1]}, frames.side)
     for state in states[model.start[states] > 0][:4] if model.start is not None else ():
-        drawing.polygon(frames.wedge(state), None, (255, 40, 40), max(frames.side / 30, 2))
-    key.append("the start is outlined in red")
+        drawing.polygon(frames.wedge(state), None, _START_COLOUR, max(frames.side / 25, 2.5))
+    key.append("the start is outlined in light blue")
     if len(frames.stages) < len(poses.grids):
         key.append(f"{len(frames.stages)} of {len(poses.grids):,} stages; choose with panels=")
     boxes = [Box.around(frames.middle(state), *[frames.side / 3] * 2) for state in states]
