@@ -116,6 +116,22 @@ def test_a_task_that_never_ends_is_scored_within_its_time_limit():
         learn(gym.make("pe_gym/TwoState-v0").unwrapped, "q_learning", gamma=1, episodes=5)
 
 
+@pytest.mark.parametrize(
+    "source, method, cut",
+    [(CLIFF, "monte_carlo", 23_040), ("pe_gym/ShortCorridor-v0", "actor_critic", 10_000)],
+)
+def test_a_learner_caught_in_a_loop_starts_again(source, method, cut):
+    found = learn(source, method, gamma=1, episodes=500, runs=4, seed=0, checkpoints=1)
+    assert found.horizon is None and found.lengths.max() == cut
+    assert f"after {cut:,} steps" in " ".join(str(found).split())
+
+
+def test_a_task_with_no_end_and_no_limit_is_learned():
+    stay_or_move = [[[(1, s, s, False)], [(1, 1 - s, 0, False)]] for s in (0, 1)]
+    found = learn(pe.Model(stay_or_move, start=0), "q_learning", gamma=0.9, episodes=5, seed=0)
+    assert found.greedy_values[0, -1] == pytest.approx(9) and (found.lengths == 1000).all()
+
+
 def test_an_episode_that_never_ends_is_refused(monkeypatch):
     monkeypatch.setattr(training, "MAX_HORIZON", 10_000)
     with pytest.raises(pe.PolicyError, match="give a horizon"):

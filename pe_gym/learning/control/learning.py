@@ -12,7 +12,7 @@ from pe_gym.adapters.wrappers import tightest
 from pe_gym.arrays import Ints, read_only
 from pe_gym.learning.control.methods import METHODS, method_name
 from pe_gym.learning.control.results import Learning, Study
-from pe_gym.learning.control.training import Task, Training
+from pe_gym.learning.control.training import Task, Training, default_cut
 from pe_gym.learning.scoring import Scorer
 from pe_gym.limits import MAX_EPISODES, MAX_HORIZON, MAX_STORED_STEPS, checked_count, checked_gamma
 from pe_gym.sampling.play.starts import starting_at
@@ -73,7 +73,7 @@ def learn(
     cut = tightest(horizon, model.time_limit)
     task = Task(
         scorer=Scorer.of(model, gamma, None if horizon is None else cut),
-        horizon=cut,
+        horizon=cut or default_cut(model),
         checkpoints=marks,
         streams=np.random.PCG64(seed).random_raw(runs),
         use_masks=use_masks,

@@ -44,6 +44,8 @@ class Learning(Result):
     policy: Any
     """The first run's last greedy policy, as probabilities."""
     scorer: Scorer
+    cut: int | None
+    """The step at which episodes were cut off."""
 
     @property
     def model(self) -> Model:
@@ -198,6 +200,13 @@ def _legend(results: Sequence[Learning]) -> str:
         text += " A policy that can loop for ever at a cost is worth -inf at gamma 1."
     if any(np.isnan([r.greedy_values, r.behaviour_values]).any() for r in results):
         text += " Where a value has no limit or could not be proven, it is nan."
+    first = results[0]
+    unlimited = first.horizon is None and first.model.time_limit is None
+    if unlimited and (stopped := sum(int((r.lengths == r.cut).sum()) for r in results)):
+        text += (
+            f" With no time limit, learning went on from a new start after {first.cut:,} steps, "
+            f"in {counted(stopped, 'episode')}."
+        )
     if any(METHODS[result.method].exploring_starts for result in results):
         text += " With exploring starts, sampled episodes start anywhere."
     return text

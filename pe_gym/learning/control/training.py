@@ -43,6 +43,18 @@ from pe_gym.sampling.play.simulation import too_long
 _STEPS_A_CALL = 2_000_000  # between calls, Ctrl-C is heard
 _ENTRIES_AT_ONCE = 2_000_000
 _UPDATES_A_STEP = 20
+_CUT_IF_ENDLESS, _LEAST_CUT = 1_000, 10_000
+
+
+def default_cut(model: Model) -> int | None:
+    """Where to cut episodes that have no limit, so that a learner caught in a loop gets out.
+
+    A random walk crosses S states in about S² steps, so exploring has ten times that.
+    """
+    if not model.outcomes.done.any():
+        return _CUT_IF_ENDLESS
+    steps = max(10 * model.n_states**2, _LEAST_CUT)
+    return steps if steps < MAX_HORIZON else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +159,7 @@ class Training:
             behaviour_values=read_only(behaviour),
             policy=Policy.of_rule(task.model.interface, first_policy).plain(),
             scorer=task.scorer,
+            cut=task.horizon,
         )
 
     def _groups(self) -> Iterator[Floats]:
