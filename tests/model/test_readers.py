@@ -187,3 +187,26 @@ def test_a_copied_model_is_still_read_only(twin):
     arrays = [*lake.outcomes[1:], lake.start, lake.expected_rewards, lake.layout.cells]
     assert not any(array.flags.writeable for array in arrays)
     assert pe.solve(lake, gamma=1).start_value == pytest.approx(14 / 17)
+
+
+def test_rewards_listed_by_action_are_not_transposed_when_the_table_is_square():
+    moves, paid = [np.eye(2), np.eye(2)[::-1]], (np.array([1.0, 2]), np.array([3.0, 4]))
+    expected = [[1, 3], [2, 4]]
+    named = pe.Model.from_arrays(
+        dict(zip("ab", moves, strict=True)), dict(zip("ab", paid, strict=True))
+    )
+    assert named.expected_rewards.tolist() == expected
+    solver = SimpleNamespace(P=tuple(moves), R=paid, S=2, A=2)  # as pymdptoolbox keeps them
+    assert pe.Model(solver).expected_rewards.tolist() == expected
+    with pytest.raises(pe.ModelError, match="column_stack"):
+        pe.Model.from_arrays(solver.P, solver.R)
+    with pytest.raises(pe.ModelError, match="from_arrays"):
+        pe.Model((np.array(moves), np.array(expected)))
+
+
+def test_a_series_of_rewards_for_each_action_counts_by_label():
+    pd = pytest.importorskip("pandas")
+    stay = pd.DataFrame(np.eye(3), list("xyz"), list("xyz"))
+    paid = {"b": pd.Series({"z": 6, "y": 5, "x": 4}), "a": pd.Series({"y": 2, "x": 1, "z": 3})}
+    model = pe.Model.from_arrays({"a": stay, "b": stay}, paid)
+    assert model.expected_rewards.tolist() == [[1, 4], [2, 5], [3, 6]]

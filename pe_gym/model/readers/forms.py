@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from pe_gym.errors import ModelError
 from pe_gym.model.outcomes import Outcomes
 from pe_gym.model.readers.reading import Reading
@@ -30,7 +32,19 @@ def read_model(given: Any) -> Reading:
         return read_arrays(
             fields["Q"], fields["R"], None, "state", fields["s_indices"], fields["a_indices"]
         )
+    if all(name in fields for name in ("P", "R", "S", "A")) and not isinstance(given, Mapping):
+        from pe_gym.model.readers.matrices import read_arrays
+
+        # One of the MDP toolbox's solvers, which has a matrix and a vector for each action.
+        return read_arrays(list(fields["P"]), np.column_stack(fields["R"]), None, "action")
+    if isinstance(given, tuple) and len(given) == 2 and _are_matrices(given[0]):
+        raise ModelError("this is a pair of arrays and no table; pass Model.from_arrays(P, R)")
     return read_table(given)
+
+
+def _are_matrices(given: Any) -> bool:
+    """A table's state may be an array too, but its rows are outcomes, which do not total 1."""
+    return isinstance(given, np.ndarray) and given.ndim == 3 and np.allclose(given.sum(axis=2), 1)
 
 
 def lists_records(given: Any) -> bool:

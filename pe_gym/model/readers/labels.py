@@ -4,9 +4,12 @@ import reprlib
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from pe_gym.errors import ModelError
 from pe_gym.model.observations import observation_key
 from pe_gym.model.outcomes import Names
+from pe_gym.model.readers.layouts import numbers
 from pe_gym.model.readers.reading import in_order
 from pe_gym.sheets import is_frame, is_series
 
@@ -29,6 +32,10 @@ def without_labels(transitions: Any, rewards: Any, terminal: Any) -> tuple[Any, 
 
     if isinstance(rewards, Mapping) and actions is not None:
         rewards = _picked(rewards, actions, "rewards")
+        if all(is_series(part) or np.ndim(part) == 1 for part in rewards):
+            states = _keys(rewards[0].index) if states is None and is_series(rewards[0]) else states
+            columns = [aligned(part, states or (), None, None, "rewards") for part in rewards]
+            rewards = numbers("rewards", columns).T
     if states is not None:
         by_pair = is_frame(rewards) and rewards.index.nlevels == 1 and actions is not None
         transitions = aligned(transitions, states, states, actions, "transitions")

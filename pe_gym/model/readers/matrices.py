@@ -89,6 +89,8 @@ def read_rewards(rewards: Any, shape: tuple[int, int], first_axis: str | None) -
         array = layouts.numbers("rewards", rewards)
         if array.shape == (n_states,) or array.shape == (n_states, 1) != shape:
             return Rewards(np.repeat(array, n_actions), by_state=True)
+        if array.shape == shape and _lists_vectors(rewards) and shape == shape[::-1]:
+            _refuse_two_readings(array)
         if array.shape in (shape, (n_states * n_actions,)):
             return Rewards(array.ravel())
         if array.shape == shape[::-1]:
@@ -105,6 +107,19 @@ def read_rewards(rewards: Any, shape: tuple[int, int], first_axis: str | None) -
             "or per transition in the same form as transitions"
         )
     return Rewards(None, by_transition)
+
+
+def _lists_vectors(rewards: Any) -> bool:
+    """As the MDP toolbox's solvers keep theirs: one for each action."""
+    return isinstance(rewards, list | tuple) and isinstance(rewards[0], np.ndarray)
+
+
+def _refuse_two_readings(rewards: Floats) -> None:
+    if not np.array_equal(rewards, rewards.T):
+        raise ModelError(
+            f"rewards lists {len(rewards)} arrays, which could be one for each state or for each "
+            "action; pass numpy.array(rewards) for states, or numpy.column_stack(rewards)"
+        )
 
 
 def replaced_rewards(
