@@ -19,7 +19,7 @@ from pe_gym.policy.agents.tensors import as_array
 from pe_gym.policy.checking import Q_ADVICE, checked_rule, refuse_peeking
 from pe_gym.policy.policy import Policy
 from pe_gym.policy.timed import TimedPolicy
-from pe_gym.policy.written.data import data_entries, wrong_shape
+from pe_gym.policy.written.data import data_entries, is_action, wrong_shape
 from pe_gym.policy.written.entries import Entries, as_written, fitted
 from pe_gym.policy.written.grids import grid_entries, map_shape
 from pe_gym.policy.written.tables import table_entries
@@ -174,7 +174,7 @@ def _array_rule(array: NDArray[Any], interface: Interface) -> NDArray[Any] | Non
     as_actions = array.ndim == 1 and actions.numbered
     if not as_actions and array.shape[1:] != (interface.n_actions,):
         return None
-    if not actions.numbered and actions.find(array[0]) is not None:  # an action with several parts
+    if is_action(array[0], interface):
         return None
     if by_observation and not interface.states_are_observations:
         array = array[interface.index]

@@ -153,3 +153,26 @@ def test_the_command(saved, capsys):
     code, text = run("FrozenLake-v1", "--target-policy", "uniform")
     assert code == 0 and all(word in text for word in ("doubly robust", "exact value", "covered"))
     assert run("--episodes", "5")[0] == 2
+
+
+@pytest.mark.parametrize("actions", [("Wait", "Treat"), ((0, 1), (1, 1)), (1, 2)])
+def test_a_saved_policy_meets_the_actions_of_a_log_with_no_env(actions, tmp_path):
+    rows = [{"s": 0, "a": a, "next": 1, "r": r} for r, a in enumerate(actions, 1)]
+    model = pe.Model(rows, start=0)
+    save_result(pe.solve(model, gamma=1), tmp_path / "best.csv")
+    save_result(pe.rollout(model, "uniform", episodes=20, seed=0), tmp_path / "log.csv")
+    log, policy = pe.load_episodes(tmp_path / "log.csv"), pe.load_policy(tmp_path / "best.csv")
+    found = pe.estimate(log, gamma=1, method="weighted_is", policy=policy)
+    assert (found.start_value, found.uncovered) == pytest.approx((2, 0))
+
+
+def test_numbers_are_not_taken_for_new_actions_among_names():
+    log = {"obs": [0], "action": ["wait"], "reward": [1], "next_obs": [0], "terminated": [True]}
+    with pytest.raises(pe.PolicyError, match="use those names"):
+        pe.estimate(pe.load_episodes(log), gamma=1, method="fitted_q", policy=[0])
+
+
+def test_observations_beyond_a_floats_digits_stay_apart(tmp_path):
+    rows = [f"{2**60 + i},0,{i},0,1" for i in (0, 1)]
+    (tmp_path / "log.csv").write_text("\n".join(["obs,action,reward,next_obs,terminated", *rows]))
+    assert list(pe.load_episodes(tmp_path / "log.csv").observations) == [2**60, 2**60 + 1]

@@ -108,3 +108,18 @@ def test_greedy_for_values():
     assert pe.evaluate(cards.model, policy, gamma=1).start_value == pytest.approx(cards.start_value)
     with pytest.raises(pe.PolicyError, match=r"greedy\(values, env, gamma"):
         pe.greedy(best.values)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda row: [row],
+        lambda row: np.array([row]),
+        lambda row: {0: row},
+        lambda row: lambda _: row,
+    ],
+)
+def test_a_row_that_is_also_an_action_is_read_by_its_type(form):
+    model = pe.Model({0: {(0, 1): [(1, 0, 1, True)], (1, 0): [(1, 0, 2, True)]}}, start=0)
+    assert pe.evaluate(model, form([1.0, 0.0]), gamma=1).start_value == 1
+    assert pe.evaluate(model, form([1, 0]), gamma=1).start_value == 2

@@ -125,6 +125,8 @@ def _of_plain_numbers(text: str) -> Columns | None:
         return None
     if table is None or table.shape != (len(lines), len(titles)):
         return None
+    if np.abs(table[:, list(places.values())]).max() >= 2**53:  # floats would merge such labels
+        return None
     return Columns(
         {name: table[:, at] for name, at in places.items()}, lambda row: f"line {row + 2}"
     )

@@ -47,7 +47,8 @@ def data_entries(data: Any, interface: Interface | None, q_table: bool) -> Entri
     if all(isinstance(item, dict) for item in data) and _names_a_state(data[0]):
         return headed_entries(*sheet_of_records(data), interface, q_table)
     may_be_names = not q_table and has_numbers_for_names(interface) and _has_text(data)
-    if not (may_be_names or is_series(data[0])) and (array := _as_numbers(data)) is not None:
+    as_given = may_be_names or is_series(data[0]) or (not q_table and is_action(data[0], interface))
+    if not as_given and (array := _as_numbers(data)) is not None:
         return _array_entries(array, interface, q_table)
     if all(isinstance(row, list) and all(isinstance(c, str) for c in row) for row in data) and (
         interface is None or {(len(data), len(row)) for row in data} == {map_shape(interface)}
@@ -101,11 +102,11 @@ def _has_text(data: Any) -> bool:
 
 
 def _array_entries(array: NDArray[Any], interface: Interface | None, q_table: bool) -> Entries:
+    place = "entry {}".format
+    if not q_table and is_action(array[0], interface):
+        return Entries([observation_key(row) for row in array], place)
     with np.errstate(all="ignore"):
         array = array.astype(np.float64)
-    place = "entry {}".format
-    if interface is not None and not q_table and _are_actions(list(array), interface):
-        return Entries([observation_key(row) for row in array], place)
     if (
         interface is not None
         and (sizes := _observation_sizes(interface)) == array.shape[: len(sizes or ())]
@@ -143,9 +144,20 @@ def wrong_shape(shape: tuple[int, ...], interface: Interface) -> PolicyError:
     )
 
 
-def _are_actions(answers: list[Any], interface: Interface) -> bool:
-    """Whether rows of numbers are actions that have several parts."""
-    return not interface.actions.numbered and interface.actions.find(answers[0]) is not None
+def is_action(answer: Any, interface: Interface | None) -> bool:
+    """Whether this is an action that is no number, and so not a row of probabilities.
+
+    Where the actions are ``(0, 1)`` and ``(1, 0)``, a row could be either. Floats are then chances.
+    """
+    if interface is None or interface.actions.numbered:
+        return False
+    position, parts = interface.actions.find(answer), observation_key(answer)
+    if position is None or not isinstance(parts, tuple) or len(parts) != interface.n_actions:
+        return position is not None
+    own: Any = interface.actions.keys[position]
+    return all(
+        isinstance(a, float) <= isinstance(b, float) for a, b in zip(parts, own, strict=True)
+    )
 
 
 def _answers(array: NDArray[Any]) -> Any:
@@ -181,7 +193,7 @@ def listed_entries(
 ) -> Entries:
     """From one answer for each observation."""
     labelled = any(isinstance(answer, Mapping) or is_series(answer) for answer in answers)
-    if not labelled and (q_table or interface is None or not _are_actions(answers, interface)):
+    if not labelled and (q_table or not is_action(answers[0], interface)):
         array = _as_numbers(answers)
         if array is not None and array.ndim == 2 and (q_table or array.shape[1] > 1):
             return Entries(array, place, keys)
@@ -217,7 +229,7 @@ def _nested_q(
 
 
 def _plain_answer(answer: Any, interface: Interface | None) -> Any:
-    if interface is not None and _are_actions([answer], interface):
+    if is_action(answer, interface):
         return observation_key(answer)
     answer = answer.tolist() if isinstance(answer, np.ndarray | np.generic) else answer
     if isinstance(answer, list | tuple):

@@ -172,7 +172,7 @@ def _actions_in(
     labels = dict(zip(labels, with_names_marked(list(labels.values()), interface), strict=True))
     counted = [re.sub(r"^[^\d']{0,9}", "", label) for label in labels.values()]
     from_one = len(labels) > 1 and counted == [str(i + 1) for i in range(len(labels))]
-    if from_one and (interface is None or len(labels) == interface.n_actions):
+    if from_one and (len(labels) == interface.n_actions if interface else not has_action_column):
         return dict.fromkeys(labels)
     actions = {
         c: a for c, label in labels.items() if (a := action_in(label, interface)) is not None

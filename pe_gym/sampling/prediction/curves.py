@@ -89,8 +89,8 @@ class LearningCurves(Result):
         covered = " to ".join(f"{size:,}" for size in dict.fromkeys((sizes[0], sizes[-1])))
         guess = "its initial value" if first.problem.initial.any() else "0"
         yield (
-            f"Every column covers the {covered} states that have an estimate after the last "
-            f"episode. Until a state has one, it counts as {guess}."
+            f"Every column covers the states that have an estimate after the last episode "
+            f"({covered}). Until a state has one, it counts as {guess}."
         ) + f" Each error is the mean over {self.runs:,} runs." * (self.runs > 1)
         steps = first.episodes.steps
         paid = np.logical_or.reduceat(steps.rewards != 0, steps.offsets[:-1])

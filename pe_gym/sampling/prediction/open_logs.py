@@ -9,11 +9,12 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from pe_gym.errors import PolicyError
-from pe_gym.model import Numbering, observation_key
+from pe_gym.model import Interface, Numbering, observation_key
 from pe_gym.policy import Policy, TimedPolicy
 from pe_gym.policy.agents.asking import as_function, is_code
 from pe_gym.policy.agents.steady import answer_of
 from pe_gym.policy.forms import numeric_array, written_policy
+from pe_gym.policy.written.words import NO_ACTION, action_in
 from pe_gym.sampling.play.episodes import Episodes, Log
 from pe_gym.sampling.play.rollouts import kept
 
@@ -30,18 +31,34 @@ def widened_for(episodes: Episodes, policy: Any) -> Episodes:
                 "the log's actions have no order, so a list of probabilities has no meaning; "
                 "key them by action, or load the log with its env"
             )
-        named = (a for answer in answers for a in _actions_in(answer))
-        actions = Numbering(tuple(dict.fromkeys([*interface.actions.keys, *named])))
+        interface = _with_actions(interface, [a for answer in answers for a in _actions_in(answer)])
     else:
         counts = [len(answer) for answer in answers if np.ndim(answer)]
         listed = [a for answer in answers if not np.ndim(answer) for a in _actions_in(answer)]
         actions = Numbering(_extended(interface.actions.keys, listed, max(counts, default=0)))
-    interface = replace(interface, actions=actions)
+        interface = replace(interface, actions=actions)
     if isinstance(interface.observation_space, Discrete):
         shown = _extended(interface.shown, list(table), 0)
         space: Any = Discrete(len(shown), start=shown.start)
         interface = replace(interface, shown=shown, observation_space=space)
     return replace(episodes, interface=interface, record=Log(episodes.steps, interface.shown))
+
+
+def _with_actions(interface: Interface, written: list[Any]) -> Interface:
+    """Adds the actions that the log never shows. Another spelling of a logged one is not new."""
+    logged = interface.actions.keys
+    named = all(isinstance(key, str) for key in logged)
+    interface = replace(interface, action_names=tuple(map(str, logged)) if named else None)
+    new = [a for a in dict.fromkeys(written) if action_in(a, interface) is None]
+    new = [a for a in new if a is not None and str(a).casefold() not in NO_ACTION]
+    if named and (stray := [a for a in new if not isinstance(a, str)]):
+        raise PolicyError(
+            f"the policy takes action {stray[0]!r}, but the log's {interface.describe_actions()}; "
+            "use those names, or load the log with its env"
+        )
+    keys = (*logged, *new)
+    names = tuple(map(str, keys)) if named else None
+    return replace(interface, actions=Numbering(keys), action_names=names)
 
 
 def _table_of(episodes: Episodes, policy: Any) -> Mapping[Any, Any]:
