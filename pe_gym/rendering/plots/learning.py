@@ -135,7 +135,7 @@ def _curves_of(result: Learning | Tracker) -> _Curves:
         return _Curves(result.steps, {"greedy": result.values[None], "regret": result.regret[None]})
     lines = {"greedy": result.greedy_values, "behaviour": result.behaviour_values}
     lines |= {"returns": result.recent_returns, "regret": result.regret}
-    lines["lengths"] = replace(result, returns=1.0 * result.lengths).recent_returns
+    lines["lengths"] = replace(result, returns=result.lengths.astype(np.float64)).recent_returns
     return _Curves(result.checkpoints, lines)
 
 

@@ -1,5 +1,7 @@
 """Paths through a model's states, for pictures that show states and not observations."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
@@ -25,10 +27,11 @@ def likely_path(model: Model, chances: Floats | None) -> Ints:
     order = order[np.argsort(costs[order])]
     pairs = np.column_stack([origins, outcomes.successors])[order]
     pairs, cheapest = np.unique(pairs, axis=0, return_index=True)
-    graph = coo_array((costs[order][cheapest], pairs.T.astype(np.int32)), (model.n_states,) * 2)
-    distances, before = dijkstra(
-        graph.tocsr(), indices=int(start.argmax()), return_predecessors=True
+    graph: Any = coo_array(
+        (costs[order][cheapest], pairs.T.astype(np.int32)), (model.n_states,) * 2
     )
+    first: Any = int(start.argmax())
+    distances, before = dijkstra(graph, indices=first, return_predecessors=True)
     rewards = np.where(np.isfinite(distances[origins]), model.rewards_at(0), -np.inf)
     last = np.where(rewards == rewards.max(), distances[origins] + costs, np.inf).argmin()
     path = [int(origins[last])]
