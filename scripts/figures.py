@@ -22,7 +22,7 @@ from pe_gym.rendering.display import open_window
 from pe_gym.rendering.picture import Picture
 from pe_gym.rendering.traces import Problem
 from pe_gym.rendering.viewer.lesson import Lesson
-from pe_gym.rendering.viewer.window import Window
+from pe_gym.rendering.viewer.window import ViewerWindow
 
 DOCS = Path(__file__).parents[1] / "docs"
 LAKE = "FrozenLake-v1"
@@ -59,7 +59,7 @@ def viewer():
         lesson.step()
     os.environ["SDL_VIDEODRIVER"] = "dummy"
     surface = open_window((1140, 740), remedy="")
-    Window(lesson, surface)
+    ViewerWindow(lesson, surface)
     return pygame.surfarray.array3d(surface).swapaxes(0, 1)
 
 

@@ -42,14 +42,14 @@ def run_window(lesson: Lesson, remedy: str) -> None:
     surface = open_window(SIZE, remedy=remedy, flags=pygame.RESIZABLE)
     try:
         pygame.key.set_repeat(350, 60)
-        window, clock = Window(lesson, surface), pygame.time.Clock()
+        window, clock = ViewerWindow(lesson, surface), pygame.time.Clock()
         while window.update(clock.tick(_FRAMES_A_SECOND)):
             pass
     finally:
         pygame.display.quit()
 
 
-class Window:
+class ViewerWindow:
     def __init__(self, lesson: Lesson, surface: pygame.Surface) -> None:
         self.lesson, self._screen = lesson, Screen(lesson)
         self._draw(surface)

@@ -11,7 +11,7 @@ from pe_gym.rendering.display import open_window
 from pe_gym.rendering.drawing.inks import ACCENT
 from pe_gym.rendering.traces import Problem
 from pe_gym.rendering.viewer.lesson import Lesson
-from pe_gym.rendering.viewer.window import Window
+from pe_gym.rendering.viewer.window import ViewerWindow
 
 CORRIDOR, RIGHT = "pe_gym/Corridor-v0", [1, 1, 1, 1]
 ANSWER = [-2.71, -1.9, -1, 0]
@@ -25,7 +25,7 @@ def closed_afterwards():
 
 def opened(source, policy, gamma):
     lesson = Lesson(Problem(source, policy, gamma), "in_place", "forward", 0)
-    return Window(lesson, open_window((1280, 740), remedy=""))
+    return ViewerWindow(lesson, open_window((1280, 740), remedy=""))
 
 
 def post(*keys):

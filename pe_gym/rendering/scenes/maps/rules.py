@@ -23,7 +23,7 @@ _MOST_OUTCOMES = 500_000
 
 
 @dataclass
-class Rules:
+class MapRules:
     payouts: dict[int, float] = field(default_factory=dict)
     """By position, the reward that is written on a cell."""
     jumps: list[tuple[int, int, float]] = field(default_factory=list)
@@ -48,8 +48,8 @@ class Rules:
                 draw_label(drawing, signed(reward), tuple(points[13]), size, BLUE)
 
 
-def rules_of(model: Model, board: Board) -> Rules:
-    rules = Rules()
+def rules_of(model: Model, board: Board) -> MapRules:
+    rules = MapRules()
     if any(board.layout.wind):
         rules.key.append("the arrows below are the wind, in cells a move")
     readable = model.interface.states_are_observations and model.clock is None
@@ -63,7 +63,7 @@ def rules_of(model: Model, board: Board) -> Rules:
 class _Reader:
     """The outcomes of the cells on the board. Each rule explains some, and leaves the rest."""
 
-    def __init__(self, model: Model, board: Board, rules: Rules) -> None:
+    def __init__(self, model: Model, board: Board, rules: MapRules) -> None:
         outcomes, self._board, self._rules = model.outcomes, board, rules
         states, actions = np.divmod(owners(outcomes.offsets), model.n_actions)
         kept = np.isin(states, board.cells[board.valued]) & (outcomes.probabilities > 0)
