@@ -18,7 +18,7 @@ _MOST_DENSE_STATES = 50  # where every state is listed as a successor, more woul
 _FARSIGHTED = 0.99
 _MOST_HANGS = 3
 # Seconds for a call that cannot change the verdict, on a small case and on an env.
-_BRIEF, _BRIEF_ON_ENV = 0.25, 1.5
+_BRIEF, _BRIEF_ON_ENV = 0.15, 1.0
 
 
 class Examination:
@@ -38,7 +38,8 @@ class Examination:
         trial = self._trial
         judged, others = self._cases()
         for case in judged:
-            self._run(case, decides=case.gamma < _FARSIGHTED)
+            if not (self._has_failed and case.gamma >= _FARSIGHTED):  # slow, and no longer needed
+                self._run(case, decides=case.gamma < _FARSIGHTED)
         for case in others:
             self._run(case, decides=False)
         excused = [case for case in judged if self._is_excused(case)]

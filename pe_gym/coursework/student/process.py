@@ -20,10 +20,10 @@ Reply = dict[str, Any]
 An ``excuse`` says why a failure or a wrong result may not be the student's fault.
 """
 
-WALL_CLOCK_FACTOR = 3
+WALL_CLOCK_FACTOR = 10
 """Time limits count processor time. Code that only waits is stopped after this many times that."""
 
-_START_SECONDS = 20.0
+_START_SECONDS = 10.0
 _GRACE_SECONDS = 1.0
 
 

@@ -86,7 +86,7 @@ class Server:
 
 @contextmanager
 def _time_limit(seconds: float) -> Iterator[None]:
-    """Counts processor time, so that a busy computer fails no one."""
+    """Counts processor time, which a busy computer does not use up."""
     finished = threading.Event()
     processor, wall = time.process_time() + seconds, time.monotonic() + WALL_CLOCK_FACTOR * seconds
 
