@@ -176,3 +176,10 @@ def test_observations_beyond_a_floats_digits_stay_apart(tmp_path):
     rows = [f"{2**60 + i},0,{i},0,1" for i in (0, 1)]
     (tmp_path / "log.csv").write_text("\n".join(["obs,action,reward,next_obs,terminated", *rows]))
     assert list(pe.load_episodes(tmp_path / "log.csv").observations) == [2**60, 2**60 + 1]
+
+
+def test_done_beside_terminated_splits_episodes_under_short_headings():
+    flags = [(True, False), (False, False), (True, True)]
+    rows = [{"s": 0, "a": 0, "r": 1, "sp": 0, "done": d, "terminal": t} for d, t in flags]
+    log = pe.load_episodes(rows)
+    assert (log.lengths.tolist(), log.terminated.tolist()) == ([1, 2], [False, True])

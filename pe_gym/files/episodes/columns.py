@@ -29,6 +29,8 @@ _SPELLINGS = {
 _NAMES = {
     word: name for name, rest in _SPELLINGS.items() for word in [heading(name), *rest.split()]
 }
+_LETTERS = {"s": "observation", "a": "action", "r": "reward"}
+_LETTERS |= dict.fromkeys(("sp", "s'", "s2", "sprime", "snext"), "next_observation")
 _REQUIRED = ("observation", "action", "reward", "next_observation")
 _NUMBERS = ("reward", "probability")
 _MOST_TEXT_BYTES = MAX_FILE_BYTES // 4
@@ -51,10 +53,12 @@ def columns_of(table: Any) -> Columns:
         parts = [(name, labels.get_level_values(name)) for name in levels if name not in table]
         named = _named((name, cells.to_numpy()) for name, cells in (*parts, *table.items()))
         return Columns(named, lambda row: f"row {labels[row] if labels.is_unique else row}")
+    if isinstance(table, list | tuple) and table and all(isinstance(r, Mapping) for r in table):
+        table = {title: [row.get(title) for row in table] for title in table[0]}
     if not isinstance(table, Mapping):
         raise ValueError(
             f"the log is {reprlib.repr(table)}; it must be a data frame, a dict of arrays, "
-            "a CSV or .npz file, or a Minari dataset"
+            "a list of dicts, a CSV or .npz file, or a Minari dataset"
         )
     named = {name: _array_of(cells) for name, cells in _named(table.items()).items()}
     if len({len(cells) for cells in named.values()}) > 1:
@@ -75,6 +79,9 @@ def _named(columns: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
             )
         if name is not None:
             named[name], titles[name] = cells, title
+    for title, cells in given:  # beside a full heading, a letter may mean anything
+        if (name := _LETTERS.get(heading(str(title)))) is not None:
+            named.setdefault(name, cells)
     missing = [name for name in _REQUIRED if name not in named]
     if "terminated" not in named and not {"done", "truncated"} <= named.keys():
         if "done" in named:
@@ -87,6 +94,10 @@ def _named(columns: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         found = reprlib.repr([str(title) for title, _ in given][:12])
         raise ValueError(f"there is no column {' or '.join(missing)} among {found}")
     return named
+
+
+def _is_known(title: str) -> bool:
+    return heading(title) in _NAMES or heading(title) in _LETTERS
 
 
 def _array_of(cells: Any) -> NDArray[Any]:
@@ -103,7 +114,7 @@ def _of_file(path: Path) -> Columns:
             with np.load(io.BytesIO(read_bytes(path))) as arrays:
                 if sum(member.file_size for member in arrays.zip.infolist()) > 4 * MAX_FILE_BYTES:
                     raise ValueError(f"it unpacks to over {4 * MAX_FILE_BYTES:,} bytes")
-                wanted = {name: arrays[name] if heading(name) in _NAMES else () for name in arrays}
+                wanted = {name: arrays[name] if _is_known(name) else () for name in arrays}
         except Exception as error:  # a damaged archive can raise almost anything
             raise ValueError(f"cannot read it as np.savez's arrays of numbers: {error}") from error
         return columns_of(wanted)
@@ -134,7 +145,7 @@ def _of_plain_numbers(text: str) -> Columns | None:
 
 def _of_sheet(sheet: Sheet) -> Columns:
     """The header is the row, among the first, that names the most columns."""
-    scores = [sum(heading(cell) in _NAMES for cell in row) for row in sheet.rows[:SAMPLE_ROWS]]
+    scores = [sum(map(_is_known, row)) for row in sheet.rows[:SAMPLE_ROWS]]
     first = int(np.argmax(scores)) + 1
     header = sheet.rows[first - 1]
     places = _named(zip(header, range(len(header)), strict=True))

@@ -87,7 +87,10 @@ def _episodes(columns: Columns, origin: Origin, env: Interface | None) -> Episod
 def _endings(columns: Columns) -> tuple[Mask, Mask | None]:
     truncated = cells.flags_of(columns, "truncated") if "truncated" in columns.named else None
     if "terminated" in columns.named:
-        return cells.flags_of(columns, "terminated"), truncated
+        terminated = cells.flags_of(columns, "terminated")
+        if truncated is None and {"done", "episode"} & columns.named.keys() == {"done"}:
+            truncated = cells.flags_of(columns, "done") & ~terminated
+        return terminated, truncated
     assert truncated is not None
     return cells.flags_of(columns, "done") & ~truncated, truncated
 
