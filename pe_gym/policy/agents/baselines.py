@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from pe_gym.adapters.stable_baselines import VecEnvAdapter
 from pe_gym.arrays import Floats, Mask
 from pe_gym.errors import PolicyError
 from pe_gym.model import Interface
@@ -25,6 +26,15 @@ def as_trained(agent: Any, batch: Any) -> Any:
     """An agent that was trained under ``VecNormalize`` knows observations only as scaled by it."""
     scaler = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
     return batch if scaler is None else scaler.normalize_obs(batch)
+
+
+def for_env(agent: Any, env: Any) -> Any:
+    """Under ``VecNormalize`` observations come scaled already, so the bare network takes them."""
+    network, vec_envs = network_of(agent), sys.modules.get("stable_baselines3.common.vec_env")
+    if network is None or vec_envs is None or not isinstance(env, VecEnvAdapter):
+        return agent
+    scaler = vec_envs.unwrap_vec_normalize(env.original)
+    return network if scaler is not None and scaler.norm_obs else agent
 
 
 def batch_function(agent: Any, interface: Interface, deterministic: bool) -> Callable[..., Any]:

@@ -14,6 +14,7 @@ from pe_gym.limits import checked_gamma
 from pe_gym.model import Model
 from pe_gym.policy import Policy, TimedPolicy
 from pe_gym.policy.agents.asking import is_code
+from pe_gym.policy.agents.baselines import for_env
 from pe_gym.results import Result
 from pe_gym.sampling.play.actors import actor_for, require_steps, takes_masks
 from pe_gym.sampling.play.episodes import Episodes
@@ -120,7 +121,7 @@ def episodes_of(
 
 
 def _on_env(env: Any, origin: Origin, policy: Any, request: Request) -> Episodes:
-    model, interface = origin.known, interface_of(env)
+    model, interface, policy = origin.known, interface_of(env), for_env(policy, env)
     if model is not None:
         names = model.action_names
         interface = replace(interface, shown=model.distinct_observations, action_names=names)

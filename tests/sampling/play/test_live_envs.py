@@ -201,3 +201,15 @@ def test_an_old_gym_env():
             return action, float(action), bool(action), {}
 
     assert pe.rollout(Coin(), "uniform", episodes=9, seed=0).returns(1).tolist() == [1] * 9
+
+
+def test_a_rollout_under_vec_normalize_scales_observations_once():
+    sb3 = pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    env = VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")]), training=False)
+    env.obs_rms.mean[:], env.obs_rms.var[:] = 0.02, 0.01
+    agent = sb3.A2C("MlpPolicy", env, seed=0)
+    played = pe.rollout(env, agent, episodes=5, seed=0)
+    seen = np.array(played.observations.tolist(), np.float32)
+    assert played.actions.tolist() == agent.predict(seen, deterministic=True)[0].tolist()
