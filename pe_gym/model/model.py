@@ -254,8 +254,9 @@ class Model:
     def required_start(self, purpose: str) -> Floats:
         if self.start is None:
             raise ModelError(
-                f"{purpose} needs a start, and a bare table has none; "
-                "give a state or a distribution with Model(P, start=...)"
+                f"{purpose} needs a start, and this model has none; give a state or a distribution "
+                "with Model(P, start=...) or model.replace(start=...), or for a model file on the "
+                "command line with --env-arg start=STATE"
             )
         return self.start
 

@@ -196,6 +196,10 @@ def test_rewards_listed_by_action_are_not_transposed_when_the_table_is_square():
         dict(zip("ab", moves, strict=True)), dict(zip("ab", paid, strict=True))
     )
     assert named.expected_rewards.tolist() == expected
+    assert named.with_rewards({"b": [1, 2], "a": [3, 4]}).expected_rewards.tolist() == [
+        [3, 1],
+        [4, 2],
+    ]
     solver = SimpleNamespace(P=tuple(moves), R=paid, S=2, A=2)  # as pymdptoolbox keeps them
     assert pe.Model(solver).expected_rewards.tolist() == expected
     with pytest.raises(pe.ModelError, match="column_stack"):

@@ -123,3 +123,8 @@ def test_a_row_that_is_also_an_action_is_read_by_its_type(form):
     model = pe.Model({0: {(0, 1): [(1, 0, 1, True)], (1, 0): [(1, 0, 2, True)]}}, start=0)
     assert pe.evaluate(model, form([1.0, 0.0]), gamma=1).start_value == 1
     assert pe.evaluate(model, form([1, 0]), gamma=1).start_value == 2
+
+
+def test_greedy_takes_actions_that_are_tuples():
+    by_pair, nested = {("s", (0, 1)): 1, ("s", (1, 0)): 2}, {"s": {(0, 1): 1, (1, 0): 2}}
+    assert pe.greedy(by_pair) == pe.greedy(nested) == {"s": {(0, 1): 0, (1, 0): 1}}

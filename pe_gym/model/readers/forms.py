@@ -1,5 +1,6 @@
 """Tells which form a model is given in, and reads it."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from pe_gym.sheets import is_frame, sheet_of_frame, sheet_of_records
 def read_model(given: Any) -> Reading:
     if isinstance(given, Outcomes):
         return Reading(given)
+    if isinstance(given, os.PathLike):
+        raise ModelError(f"{given} is a path; for the model in that file, pass load_model(path)")
     if is_frame(given) or lists_records(given):
         from pe_gym.model.readers.transitions import read_transitions
 

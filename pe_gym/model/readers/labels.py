@@ -30,12 +30,12 @@ def without_labels(transitions: Any, rewards: Any, terminal: Any) -> tuple[Any, 
     if actions is None and is_frame(rewards) and rewards.index.nlevels == 1:
         actions = _keys(rewards.columns)
 
-    if isinstance(rewards, Mapping) and actions is not None:
-        rewards = _picked(rewards, actions, "rewards")
-        if all(is_series(part) or np.ndim(part) == 1 for part in rewards):
-            states = _keys(rewards[0].index) if states is None and is_series(rewards[0]) else states
-            columns = [aligned(part, states or (), None, None, "rewards") for part in rewards]
-            rewards = numbers("rewards", columns).T
+    if isinstance(rewards, Mapping):
+        paid = next(iter(rewards.values()), None)
+        states = (
+            _keys(paid.index) if states is None and paid is not None and is_series(paid) else states
+        )
+        rewards = rewards_by_action(rewards, states, actions)
     if states is not None:
         by_pair = is_frame(rewards) and rewards.index.nlevels == 1 and actions is not None
         transitions = aligned(transitions, states, states, actions, "transitions")
@@ -44,6 +44,23 @@ def without_labels(transitions: Any, rewards: Any, terminal: Any) -> tuple[Any, 
     numbered = [keys is None or keys == range(len(keys)) for keys in (states, actions)]
     names = Names(None if numbered[0] else states, None if numbered[1] else actions)
     return transitions, rewards, terminal, names
+
+
+def rewards_by_action(
+    rewards: Mapping[Any, Any],
+    states: Sequence[Hashable] | None,
+    actions: Sequence[Hashable] | None,
+) -> Any:
+    """A dict of matrices as a list, and a dict of vectors as ``(S, A)``."""
+    if actions is None or any(map(np.isscalar, rewards.values())):
+        raise ModelError(
+            "a dict of rewards holds an array for each action, under the names that transitions "
+            "has; for a reward in each state, give an array or a Series"
+        )
+    parts = _picked(rewards, actions, "rewards")
+    if not all(np.ndim(part) == 1 for part in parts):
+        return parts
+    return numbers("rewards", [aligned(p, states or (), None, None, "rewards") for p in parts]).T
 
 
 def _keys(labels: Any) -> Sequence[Hashable]:

@@ -1,6 +1,7 @@
 """Models given as transition matrices and reward arrays."""
 
 import reprlib
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from pe_gym.model.interface import Interface
 from pe_gym.model.numbering import Numbering
 from pe_gym.model.outcomes import Names, Outcomes, validated
 from pe_gym.model.readers import layouts
-from pe_gym.model.readers.labels import aligned, without_labels
+from pe_gym.model.readers.labels import aligned, rewards_by_action, without_labels
 from pe_gym.model.readers.reading import Reading
 from pe_gym.results import counted
 from pe_gym.sheets import is_frame, is_series
@@ -126,6 +127,11 @@ def replaced_rewards(
     interface: Interface, outcomes: Outcomes, rewards: Any, first_axis: str | None
 ) -> Outcomes:
     """``outcomes`` with other rewards. The two share every other array."""
+    if isinstance(rewards, Mapping):
+        keys = interface.action_names if set(rewards) == set(interface.action_names or ()) else None
+        rewards = rewards_by_action(rewards, interface.shown, keys or interface.actions.keys)
+        if isinstance(rewards, list):
+            rewards = aligned(rewards, interface.shown, None, None, "rewards")
     if is_frame(rewards) or is_series(rewards):
         if not interface.states_are_observations:
             raise ModelError("labelled rewards need a state for each observation; give an array")

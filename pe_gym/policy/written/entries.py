@@ -43,7 +43,7 @@ class Entries:
     """Where an entry stands, for messages."""
     keys: Sequence[Any] | None = None
     """The observation of each entry, or None if they come in the order of the states."""
-    columns: Sequence[int | str] | None = None
+    columns: Sequence[Any] | None = None
     """What ``action_in`` gives for each column of a matrix, or None if they come in order."""
     typed: bool = False
     """Whether text is known to be text, as in memory. In a file, ``"0"`` may be a number."""
@@ -215,7 +215,7 @@ def _resolved(entries: Entries, interface: Interface | None) -> list[Any]:
     marked = _marked_names(entries, interface)
 
     @cache
-    def action(written: Any) -> int | str | None:
+    def action(written: Any) -> Hashable | None:
         found = action_in(marked.get(written, written), interface)
         if written == "?" and interface is None:
             raise ValueError(_LOST_ARROWS)

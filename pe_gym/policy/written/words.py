@@ -1,10 +1,10 @@
 """How people write actions."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from pe_gym.model import Interface
+from pe_gym.model import Interface, observation_key
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP, Move
 from pe_gym.sheets import number_in
 
@@ -25,11 +25,13 @@ def folded(word: str) -> str:
     return re.sub(r"[\s_\ufe0f]|(?<=[a-z])-(?=[a-z])", "", word.casefold())
 
 
-def action_in(written: Any, interface: Interface | None) -> int | str | None:
+def action_in(written: Any, interface: Interface | None) -> Hashable | None:
     """The index of an action, or None if there is none.
 
-    With no interface to ask, a number stays the env's own number, and a name stays a name.
+    With no interface to ask, a number stays the env's own number, and a name or tuple stays one.
     """
+    if interface is None and isinstance(written, tuple):
+        return observation_key(written)
     if interface and not interface.actions.numbered:
         index = interface.actions.find_written(written)
         if index is not None:

@@ -84,7 +84,8 @@ class Comparison(Result):
         else:
             tried += " Taken together they contradict the model, most of all:"
         named = [f"- {found.description}" for found in self.contradictions]
-        return [*filter(None, (self.forecast.gap(), *self.notes)), tried, *named]
+        notes = [note if note.endswith(".") else f"Note: {note}." for note in self.notes]
+        return [*filter(None, [self.forecast.gap()]), *notes, tried, *named]
 
 
 def compare(
