@@ -134,3 +134,14 @@ def test_a_tiny_gain_beats_any_finite_total():
 def test_a_finite_total_beats_one_with_no_limit():
     result = pe.solve(certain([(1, 5), (None, 1)], [(0, -5)], [(2, 1)]), gamma=1)
     assert result.values.tolist() == [1, -4, math.inf]
+
+
+@pytest.mark.parametrize("toll", [1.0, 1e9, 1e12])
+def test_a_toll_paid_once_does_not_hide_a_better_gain(toll):
+    def go(state, reward):
+        return [(1.0, state, reward, False)]
+
+    table = [[go(0, 0.3), go(1, 0.0)], [go(1, 0.12), go(0, -toll)], [go(0, 0.0), go(1, 0.0)]]
+    best = pe.solve(table, gamma=1)
+    assert best.policy.tolist() == [0, 1, 0] and best.gain == pytest.approx(0.3)
+    assert best.optimal_actions[1].tolist() == [False, True]

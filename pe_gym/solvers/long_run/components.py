@@ -143,8 +143,9 @@ class _PolicyIteration:
             self._largest(mdp.best(mdp.rewards + mdp.rounding * mdp.magnitudes)),
         )
         ceiling = np.where(has_choice, ceiling, gain + bounds)
-        terms = evaluated.mdp.magnitudes
-        margin = TIE * (terms + terms[policy][mdp.owner]) + 4 * evaluated.spread[mdp.owner]
+        # A row is judged by its own terms: the policy's may hold a huge cost that is paid once.
+        noise = evaluated.slack[policy] + 4 * evaluated.spread
+        margin = 2 * TIE * evaluated.mdp.magnitudes + noise[mdp.owner]
         shortfalls = np.where(evaluated.advantages < -margin, -evaluated.advantages, 0.0)
         scale = self._largest(mdp.best(mdp.magnitudes * (shortfalls == 0)))
         gain = self._largest(gain)
