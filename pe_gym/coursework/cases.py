@@ -215,6 +215,7 @@ _DECISIONS = [
         _choice(_ends(5, 0), _ends(5, 24)),
         None,
     ),
+    _case("actions that pay nothing", _choice(_ends(1, 0), _ends(1, 0)), None),
     _case("a last action that ends in place", _choice(_ends(1, 2.25), _ends(0, 2)), None),
 ]
 

@@ -102,7 +102,7 @@ class _Search:
             before, after = self._answer(others, case), self._answer(others | own, case)
             return after is not None and not self._alike(after, before, case)
 
-        explained = (case for case in wrong if self._explains(theory, case))
+        explained = (case for case in wrong if case.is_env or self._explains(theory, case))
         return [c for c in explained if changes(c, theory - own) or changes(c, frozenset())]
 
     def _search(self, *, tries_pairs: bool) -> list[_Theory]:
@@ -144,7 +144,12 @@ class _Search:
             for rows, allowed, taken in zip(
                 case.P.values(), answer.actions, found.actions, strict=True
             ):
-                if len(taken) == 1 and taken < allowed and NO_ACTION not in allowed:
+                if not taken or not taken < allowed or NO_ACTION in allowed:
+                    continue
+                if len(taken) > 1:  # code that shares a state among tied actions would take all
+                    is_odd = any(all(rows[a] != rows[b] for b in taken) for a in allowed)
+                    not_first, not_last = not_first + is_odd, not_last + is_odd
+                else:
                     not_first += rows[min(taken)] != rows[min(allowed)]
                     not_last += rows[min(taken)] != rows[max(allowed)]
         return min(not_first, not_last)

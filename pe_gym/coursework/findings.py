@@ -80,7 +80,7 @@ class Evidence:
         }
         wrong = sorted((c for c in answers if not trial.is_right(c)), key=lambda case: case.size)
         failed = [case for case in wrong if case in self.judged]
-        if not all(case.is_env for case in failed) or not failed:
+        if self.is_strict and not all(case.is_env for case in failed):
             wrong = [case for case in wrong if not case.is_env]  # they are slow to imitate
         hung = [c for c in trial.replies if trial.failure(c) == "timed_out" and not c.is_env]
         bugs = diagnose(answers, wrong, hung, trial.kind, trial.tolerance)

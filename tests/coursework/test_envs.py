@@ -40,6 +40,11 @@ def test_a_bug_is_told_from_a_habit(student):
     assert pe.check(function, env=gym.make("FrozenLake-v1", is_slippery=False)).passed
 
 
+def test_a_bug_that_only_the_env_shows_is_named(student):
+    coarse = student("evaluate_two_arrays", "< tol", "< 0.01")
+    assert pe.check(coarse, env=gym.make("FrozenLake-v1")).bugs == ["theta_ignored"]
+
+
 def test_the_report_says_on_which_standard_envs_it_is_right(student, monkeypatch):
     monkeypatch.setattr(examination, "standard_problems", problems.standard_problems)
     report = pe.check(student("evaluate_two_arrays", *NO_DONE))
