@@ -40,7 +40,7 @@ def values_by_state(values: Any, interface: Interface) -> Floats:
 
 def greedy_policy(q: Any, epsilon: float, ties: str) -> Any:
     """An array of probabilities for an array, and a dict by observation for anything else."""
-    array = numeric_array(q)
+    array = numeric_array(np.ma.filled(q.astype(float), -np.inf) if np.ma.isMaskedArray(q) else q)
     if array is None:
         with policy_errors("the Q-table"):
             table, _ = unwrapped(q, q_table=True)

@@ -128,3 +128,8 @@ def test_a_row_that_is_also_an_action_is_read_by_its_type(form):
 def test_greedy_takes_actions_that_are_tuples():
     by_pair, nested = {("s", (0, 1)): 1, ("s", (1, 0)): 2}, {"s": {(0, 1): 1, (1, 0): 2}}
     assert pe.greedy(by_pair) == pe.greedy(nested) == {"s": {(0, 1): 0, (1, 0): 1}}
+
+
+def test_greedy_never_takes_a_masked_action():
+    q = np.ma.masked_array([[9, 1, 2]], [[True, False, False]])
+    assert pe.greedy(q, epsilon=0.5).tolist() == [[0, 0.25, 0.75]]

@@ -118,7 +118,7 @@ def _episode_order(columns: Columns, terminated: Mask, truncated: Mask | None) -
         place,
         lambda step: (
             f"the episode ends here, yet goes on at {place(step + 1)}; "
-            "give each episode a label of its own"
+            "give each episode a label of its own, and sort its rows by step"
         ),
     )
     _require(
@@ -137,13 +137,15 @@ def _observations(
 ) -> tuple[Interface, Ints, Ints]:
     """A step that terminates may lead anywhere, even nowhere: it then ends in place."""
     now, then = (cells.cells_of(columns, name) for name in ("observation", "next_observation"))
-    if env is None or not len(env.shown):
+    unlisted = env is None or not len(env.shown)
+    if env is None or unlisted:
         later = (key for key in map(cells.key_in, then.distinct) if key is not None)
         shown = _numbered([*now.read(cells.key_in, _PRESENT), *later], _MOST_NUMBERED_OBSERVATIONS)
         space = Discrete(len(shown), start=shown.start) if isinstance(shown, range) else None
         env = Interface(shown, space, Numbering(())) if env is None else replace(env, shown=shown)
     seen = Numbering(env.shown)
     rule = f"the env's run from {reprlib.repr(seen.keys[0])} to {reprlib.repr(seen.keys[-1])}"
+    rule = "every step that does not terminate needs one" if unlisted else rule
     states = now.spread(now.read(lambda cell: cells.position_in(cell, seen), rule), np.int32)
     positions = (cells.position_in(cell, seen) for cell in then.distinct)
     successors = then.spread([-1 if at is None else at for at in positions], np.int32)
