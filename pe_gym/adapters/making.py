@@ -1,5 +1,6 @@
 """Gymnasium envs from ids and from other libraries' envs, with errors that say what to do."""
 
+import os
 import reprlib
 import sys
 import warnings
@@ -43,7 +44,8 @@ def make_env(env_id: str, /, **arguments: Any) -> gym.Env[Any, Any]:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             return _made(env_id, arguments)
     except (gym.error.Error, ImportError, ModelError) as error:
-        raise ModelError(f"cannot make {env_id!r}: {error}") from error
+        advice = " For a file, pass load_model(path)" * os.path.isfile(env_id)
+        raise ModelError(f"cannot make {env_id!r}: {error}{advice}") from error
     except Exception as error:
         reason = str(error).partition(" was raised from the environment creator")[0]
         advice = f"; check the arguments ({', '.join(arguments)})" if arguments else ""

@@ -11,6 +11,8 @@ from gymnasium import spaces
 
 from pe_gym.sheets import literal
 
+_LONGEST_TEXT = 60
+
 
 def observation_key(observation: Any) -> Hashable:
     """Plain numbers and nested tuples. A dict becomes its ``(name, value)`` pairs, by name."""
@@ -52,6 +54,15 @@ def observation_in(written: Any) -> Hashable:
     except TypeError as error:
         raise ValueError(f"{reprlib.repr(written)} is not an observation") from error
     return key
+
+
+def observation_text(key: Hashable) -> str:
+    """For people: ``x=1, y=2`` for a dict, and only the beginning of anything long."""
+    if not isinstance(key, tuple):
+        return str(key)
+    if key and all(type(p) is tuple and len(p) == 2 and type(p[0]) is str for p in key):
+        return ", ".join(f"{name}={observation_text(part)}" for name, part in key)
+    return text if len(text := str(key)) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 3]}..."
 
 
 def _tuples(lists: list[Any], depth: int) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from pe_gym.arrays import Floats
 from pe_gym.exact.result import Evaluation
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
+from pe_gym.model.observations import observation_text
 from pe_gym.rendering.digits import Digits, either
 from pe_gym.rendering.readings import Readings, exact_readings
 from pe_gym.results import Table, as_text, number
@@ -91,7 +92,7 @@ def _listing(model: Model, readings: Readings, chances: Floats | None, choice: s
         positions = np.array(sorted(list(first)[:8]))
     rows = [["observation", readings.quantity, *[choice] * (chances is not None)]]
     for i in positions.tolist():
-        rows.append([str(model.distinct_observations[i])])
+        rows.append([observation_text(model.distinct_observations[i])])
         rows[-1].append(number(readings.values[i], readings.bound(i)))
         if chances is not None:
             rows[-1].append(_choice(model, chances[i], arrows=False))

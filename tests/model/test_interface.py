@@ -4,6 +4,7 @@ from gymnasium import spaces
 
 import pe_gym as pe
 from pe_gym.model import Numbering
+from pe_gym.model.observations import observation_text
 
 STAY = [[[(1.0, s, 1.0, False)]] for s in range(3)] + [[[(1.0, 3, 0.0, True)]]]
 HIDDEN = pe.Model(STAY).replace(observations=["a", "b", "a", "b"]).interface
@@ -48,3 +49,8 @@ def test_tables_by_observation():
 def test_the_interface_follows_a_change_of_outcomes():
     model = pe.Model(STAY).replace(observations=list("abcd"), layout=pe.Layout.grid((1, 4)))
     assert model.with_terminal(np.arange(4) == 0).terminal.tolist() == [True, False, False, True]
+
+
+def test_a_dict_observation_is_shown_by_its_names():
+    model = pe.Model(STAY).replace(observations=[{"y": 0, "x": x} for x in range(4)])
+    assert [observation_text(key) for key in model.observations[:2]] == ["x=0, y=0", "x=1, y=0"]

@@ -1,6 +1,5 @@
 """Value and action against an axis, for states that are amounts or that have no map."""
 
-import reprlib
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.model import Interface
+from pe_gym.model.observations import observation_text
 from pe_gym.rendering.drawing import Box, Drawing, Places, text_width
 from pe_gym.rendering.drawing.artist import figure_of
 from pe_gym.rendering.picture import Picture
@@ -175,7 +175,7 @@ def _draw_route(ax: Axes, route: Route) -> None:
 
 
 def _name(observation: Any) -> str:
-    text = observation if isinstance(observation, str) else reprlib.repr(observation)
+    text = observation_text(observation)
     return text if len(text) <= 24 else f"{text[:23]}…"
 
 

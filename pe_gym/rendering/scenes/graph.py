@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pe_gym.model import Model
+from pe_gym.model.observations import observation_text
 from pe_gym.rendering.digits import brief, either, signed
 from pe_gym.rendering.drawing import Box, Drawing, Places, text_width
 from pe_gym.rendering.drawing.inks import DISTINCT, FAINT, GROUND, INK, PAPER, Colour, ink_on, paler
@@ -175,7 +176,7 @@ def _state_name(model: Model, state: int) -> str:
     if layout is not None and layout.column_labels:
         for _, _, column in np.argwhere(layout.cells == model.interface.index[state]):
             return str(layout.column_labels[column])
-    return f"{layout.column_title} {seen}".strip() if layout else str(seen)
+    return f"{layout.column_title if layout else ''} {observation_text(seen)}".strip()
 
 
 def _key(model: Model, shown: Readings, arcs: list[Arc]) -> list[str]:

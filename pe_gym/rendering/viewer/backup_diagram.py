@@ -1,8 +1,7 @@
 """The textbook's backup diagram, on its side, with the numbers of the moment."""
 
-import reprlib
-
 from pe_gym.exact.explanation import Backup, Branch, Leaf
+from pe_gym.model.observations import observation_text
 from pe_gym.rendering.digits import brief
 from pe_gym.rendering.drawing import Box, Drawing, Point
 from pe_gym.rendering.drawing.inks import ACCENT, FAINT, INK, PAPER, RULE
@@ -18,7 +17,7 @@ _ACTION, _LEAF, _COLUMNS = 0.29, 0.37, (0.4, 0.72, 0.82, 0.995)
 def backup_drawing(size: tuple[int, int], backup: Backup, held: float, rule: str) -> Drawing:
     """``held`` is the value that the state has before this backup."""
     drawing, width = Drawing(*size), size[0]
-    name = reprlib.repr(backup.observation)
+    name = observation_text(backup.observation)
     result = f"v(s):  {brief(held)} now,  {brief(backup.value)} after this backup"
     drawing.text(f"Backup of s = {name}", (0, 12), 20, align=0, bold=True, width=width)
     drawing.text(rule, (0, 40), 15, FAINT, align=0, width=width)
@@ -95,7 +94,7 @@ def _draw_leaf(drawing: Drawing, node: Point, y: float, leaf: Leaf) -> None:
         drawing.rect(Box(x - 6, y - 6, 12, 12), RULE, INK)
     else:
         drawing.circle((x, y), 6, PAPER, INK, 2)
-    name, room = reprlib.repr(leaf.observation), (columns[1] - columns[0]) * 0.55
+    name, room = observation_text(leaf.observation), (columns[1] - columns[0]) * 0.55
     drawing.text(name, (columns[0], y), _TEXT, align=0, width=room)
     after = "end" if leaf.done else brief(leaf.next_value)
     numbers = (brief(leaf.probability, 3), brief(leaf.reward, 3), after)
