@@ -7,6 +7,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats
 from pe_gym.model import Model
+from pe_gym.model.observations import observation_text
 from pe_gym.model.tables import merged
 from pe_gym.results import Result, Table, number
 
@@ -56,14 +57,16 @@ class Backup(Result):
                 v = number(leaf.next_value, self.error_bound)
                 weight = branch.chance * leaf.probability * (not leaf.done)
                 share = number(leaf.contribution, weight * self.error_bound)
-                rows.append((*head, f"{leaf.observation}{' (end)' * leaf.done}", p, r, v, share))
+                successor = observation_text(leaf.observation) + " (end)" * leaf.done
+                rows.append((*head, successor, p, r, v, share))
                 head = "", "", ""
         return list(rows)
 
     def blocks(self) -> list[Table]:
         header, *rows = self.table()
         formula = f"sum of pi(a|s) p [r + {self.gamma:.15g} v(next)]"
-        caption = f"v({self.observation}) = {formula} = {number(self.value, self.error_bound)}"
+        value = number(self.value, self.error_bound)
+        caption = f"v({observation_text(self.observation)}) = {formula} = {value}"
         return [Table(rows, header, caption, right_aligned=True)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pe_gym.arrays import Floats
 from pe_gym.model import Interface, Model
+from pe_gym.model.observations import observation_text
 from pe_gym.solvers.long_run.loops import Loop
 
 _LOOPS_SHOWN = 3
@@ -17,7 +18,9 @@ _STATES_SHOWN = 6
 def loop_rows(model: Model, loops: tuple[Loop, ...], n_loops: int) -> list[tuple[str, str]]:
     rows = []
     for loop in loops[:_LOOPS_SHOWN]:
-        names = ", ".join(str(model.observations[s]) for s in loop.states[:_STATES_SHOWN])
+        names = ", ".join(
+            observation_text(model.observations[s]) for s in loop.states[:_STATES_SHOWN]
+        )
         if len(loop.states) > _STATES_SHOWN:
             names += f", ... ({len(loop.states):,} in all)"
         effects = {0.0: "pays nothing", math.inf: "gains for ever", -math.inf: "loses for ever"}

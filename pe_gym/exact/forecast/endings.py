@@ -6,6 +6,7 @@ import numpy as np
 
 from pe_gym.arrays import Mask
 from pe_gym.model import Model
+from pe_gym.model.observations import observation_text
 
 _TILES = {"G": "at the goal", "H": "in a hole"}
 _SIGNS = {1: "a positive reward", 0: "reward 0", -1: "a negative reward"}
@@ -25,8 +26,11 @@ def ending_namer(model: Model) -> Callable[[Hashable, float], str]:
     ends = outcomes.done & acting
     positions = np.unique(model.interface.index[outcomes.successors[ends]]).tolist()
     unnamed = {known[position] for position in positions} - places.keys()
-    if len(unnamed) <= _MOST_KINDS and all(len(repr(key)) <= _LONGEST_NAME for key in unnamed):
-        places.update((key, f"at {key!r}") for key in unnamed)
+    if len(unnamed) <= _MOST_KINDS:
+        texts = {k: repr(k) if isinstance(k, str) else observation_text(k) for k in unnamed}
+        distinct = len(set(texts.values())) == len(texts)  # shortened images can look alike
+        if distinct and all(len(text) <= _LONGEST_NAME for text in texts.values()):
+            places.update((key, f"at {text}") for key, text in texts.items())
     by_reward = _reward_namer(model, ends)
     otherwise = "ends elsewhere" if places else "terminated"
 
