@@ -8,7 +8,7 @@ from typer import Argument, Option
 from pe_gym.cli import options
 from pe_gym.cli.check import Env, Timeout, open_env
 from pe_gym.cli.reports import print_result
-from pe_gym.coursework.checking import DEFAULT_TIMEOUT, Settings
+from pe_gym.coursework.checking import DEFAULT_TIMEOUT, CheckOptions
 from pe_gym.coursework.grading import grade_folder
 
 
@@ -34,7 +34,7 @@ def grade(
 
     The students' code runs with your rights.
     """
-    settings = Settings.checked(open_env(env, env_args), None, timeout)
+    settings = CheckOptions.checked(open_env(env, env_args), None, timeout)
     output = output.expanduser()
     reports = reports.expanduser() if reports else output.parent / f"{output.stem}-reports"
     print_result(grade_folder(folder.expanduser(), settings, output, reports), as_json)

@@ -14,7 +14,7 @@ from typing import Any
 
 from pe_gym.coursework.examination import Examination
 from pe_gym.coursework.names import EVALUATION, KINDS
-from pe_gym.coursework.problems import Problem
+from pe_gym.coursework.problems import EnvCases
 from pe_gym.coursework.report import CheckReport, FileReport, finding
 from pe_gym.coursework.signatures import (
     UnknownSignature,
@@ -49,7 +49,7 @@ def check(
     A function's name and parameters tell what it is for, unless ``kind`` does. It runs in another
     process, with the caller's rights, and has ``timeout`` seconds for each call.
     """
-    settings = Settings.checked(env, kind, timeout)
+    settings = CheckOptions.checked(env, kind, timeout)
     if isinstance(function_or_path, str | os.PathLike):
         path, name = _file_and_name(os.fspath(function_or_path))
         reports = check_file(path, settings, name)
@@ -66,20 +66,22 @@ def check(
 
 
 @dataclass(frozen=True)
-class Settings:
-    problem: Problem | None
+class CheckOptions:
+    problem: EnvCases | None
     kind: str | None
     timeout: float
 
     @classmethod
-    def checked(cls, env: Any, kind: str | None, timeout: float) -> "Settings":
+    def checked(cls, env: Any, kind: str | None, timeout: float) -> "CheckOptions":
         if kind not in (None, *KINDS):
             raise ValueError(f"kind is {kind!r}; it must be one of {', '.join(KINDS)}")
         timeout = min(checked_positive("timeout", timeout), _LONGEST_TIMEOUT)
-        return cls(None if env is None else Problem(env), kind, timeout)
+        return cls(None if env is None else EnvCases(env), kind, timeout)
 
 
-def check_file(path: Path, settings: Settings, name: str | None = None) -> tuple[CheckReport, ...]:
+def check_file(
+    path: Path, settings: CheckOptions, name: str | None = None
+) -> tuple[CheckReport, ...]:
     # Whatever the code saves lands in a folder that is thrown away.
     with (
         TemporaryDirectory(ignore_cleanup_errors=True) as folder,
@@ -88,7 +90,7 @@ def check_file(path: Path, settings: Settings, name: str | None = None) -> tuple
         return session.reports(find=name is None, name=name)
 
 
-def _check_object(item: Any, settings: Settings) -> CheckReport | FileReport:
+def _check_object(item: Any, settings: CheckOptions) -> CheckReport | FileReport:
     inner = item.func if isinstance(item, partial) else item
     name, is_class = getattr(inner, "__name__", type(inner).__name__), inspect.isclass(item)
     with (
@@ -126,7 +128,7 @@ class _Session(ExitStack):
     """A submission, loaded in a process that is replaced whenever a function ends it."""
 
     def __init__(
-        self, submission: tuple[Any, ...], settings: Settings, folder: str | None = None
+        self, submission: tuple[Any, ...], settings: CheckOptions, folder: str | None = None
     ) -> None:
         super().__init__()
         self._submission, self._settings, self._folder = submission, settings, folder

@@ -7,7 +7,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import combinations
+from itertools import chain, combinations, product
 
 from pe_gym.coursework.answers import NO_ACTION, CaseAnswer
 from pe_gym.coursework.cases import Case
@@ -25,6 +25,7 @@ _MOST_WORK = (
 )
 _SETUP_SWEEPS = 5
 _BEAM = 8
+_RUNAWAY = 40
 _DECISIVE = 3
 _ALGORITHMS = {
     POLICY_ITERATION: (POLICY_ITERATION, VALUE_ITERATION),
@@ -178,13 +179,18 @@ class _Search:
         changing = [
             m for m in mistakes if not self._alike(self._answer(theory | {m}, case), before, case)
         ]
-        for pair in combinations(changing, 2):
+        # Ignoring done makes new loops, on which other mistakes may show for the first time.
+        looping = [m for m in changing if m.bug == "done_ignored"]
+        for pair in chain(product(looping, mistakes), combinations(changing, 2)):
             if not _clash(*pair) and self._explains(theory.union(pair), case):
                 yield theory.union(pair)
 
     def _explains(self, theory: _Theory, case: Case) -> bool:
         answer = self._answer(theory, case)
-        return answer is not None and self._evidence[case].fits(answer, case, self._tolerance)
+        found = self._evidence[case]
+        if answer is None:  # values that grow until the student's own cap stops them
+            return max(map(abs, found.values or [0])) > _RUNAWAY * max(1, *abs(case.best_values))
+        return found.fits(answer, case, self._tolerance)
 
     def _alike(self, one: CaseAnswer | None, other: CaseAnswer | None, case: Case) -> bool:
         """Judged on the parts that the student's function returns."""

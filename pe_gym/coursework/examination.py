@@ -3,17 +3,17 @@
 import math
 
 from pe_gym.coursework.cases import SMALL_ENV, Case, small_cases
-from pe_gym.coursework.findings import Evidence, answer_fields
+from pe_gym.coursework.findings import TrialReview, answer_fields
 from pe_gym.coursework.names import IMPROVEMENT
-from pe_gym.coursework.problems import Problem, standard_problems
+from pe_gym.coursework.problems import EnvCases, standard_problems
 from pe_gym.coursework.report import CheckReport, EnvResult
-from pe_gym.coursework.reshaping import Shape, reshaped
+from pe_gym.coursework.reshaping import ModelSize, reshaped
 from pe_gym.coursework.signatures import Signature
 from pe_gym.coursework.student.interfaces import ALBERTA
 from pe_gym.coursework.student.process import StudentProcess
 from pe_gym.coursework.trial import Trial
 
-_USUAL_SHAPES = (Shape(), Shape(4), Shape(4, 16), Shape(4, 64))
+_USUAL_SHAPES = (ModelSize(), ModelSize(4), ModelSize(4, 16), ModelSize(4, 64))
 _MOST_DENSE_STATES = 50  # where every state is listed as a successor, more would be slow
 _FARSIGHTED = 0.99
 _MOST_HANGS = 3
@@ -26,13 +26,13 @@ class Examination:
         self,
         process: StudentProcess,
         signature: Signature,
-        problem: Problem | None,
+        problem: EnvCases | None,
         timeout: float,
     ) -> None:
         self._name, self._problem, self._timeout = signature.name, problem, timeout
         self._trial = Trial(process, signature, self._shapes(), timeout)
         self._takes_theta = signature.takes("theta")
-        self._has_failed = problem is None and self._trial.form.shape != Shape()
+        self._has_failed = problem is None and self._trial.form.shape != ModelSize()
 
     def report(self, *, is_blank: bool) -> CheckReport:
         trial = self._trial
@@ -45,7 +45,7 @@ class Examination:
         excused = [case for case in judged if self._is_excused(case)]
         judged = [case for case in judged if case not in excused]
         standard = self._on_standard_envs(judged) if self._problem is None else ()
-        evidence = Evidence(trial, judged, excused, is_strict=self._problem is None)
+        evidence = TrialReview(trial, judged, excused, is_strict=self._problem is None)
         findings, remarks = evidence.findings_and_remarks(is_blank=is_blank)
         answers = trial.answers()
         return CheckReport(
@@ -62,18 +62,18 @@ class Examination:
             standard_envs=standard,
         )
 
-    def _shapes(self) -> tuple[Shape, ...]:
+    def _shapes(self) -> tuple[ModelSize, ...]:
         if self._problem is None:
             return _USUAL_SHAPES
         n_actions = max(self._problem.n_actions, 2)
-        return Shape(), Shape(n_actions), Shape(n_actions, self._problem.n_states)
+        return ModelSize(), ModelSize(n_actions), ModelSize(n_actions, self._problem.n_states)
 
     def _cases(self) -> tuple[list[Case], list[Case]]:
         """Those that decide the verdict, and those that only help to name a bug or a habit."""
         trial, problem = self._trial, self._problem
         kind, stochastic, shape = trial.kind, trial.takes_probabilities, trial.form.shape
         if problem is not None:
-            shape = Shape(max(problem.n_actions, 2), shape.n_states)
+            shape = ModelSize(max(problem.n_actions, 2), shape.n_states)
         small = small_cases(kind, stochastic=stochastic)
         cases = [c for case in small if (c := reshaped(case, trial.form.interface, shape))]
         # Right code may take a gamma of 0 to mean that none was given.
@@ -88,7 +88,9 @@ class Examination:
         return alike + self._in_own_form(own), others
 
     def _in_own_form(self, cases: list[Case]) -> list[Case]:
-        return [c for case in cases if (c := reshaped(case, self._trial.form.interface, Shape()))]
+        return [
+            c for case in cases if (c := reshaped(case, self._trial.form.interface, ModelSize()))
+        ]
 
     def _run(self, case: Case, *, decides: bool) -> None:
         trial = self._trial

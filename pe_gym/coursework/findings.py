@@ -16,7 +16,7 @@ from pe_gym.coursework.trial import WRONG_FORM_ERRORS, Trial
 
 
 @dataclass(frozen=True)
-class Evidence:
+class TrialReview:
     trial: Trial
     judged: list[Case]
     """The cases that decide the verdict. The trial's other cases can only lead to remarks."""
@@ -84,12 +84,6 @@ class Evidence:
             wrong = [case for case in wrong if not case.is_env]  # they are slow to imitate
         hung = [c for c in trial.replies if trial.failure(c) == "timed_out" and not c.is_env]
         bugs = diagnose(answers, wrong, hung, trial.kind, trial.tolerance)
-        if not bugs and failed and answers[failed[0]].values and not self.is_strict:
-            # What goes wrong on other kinds of model need not be understood.
-            alike = {case: answer for case, answer in answers.items() if case in self.judged}
-            bugs = diagnose(
-                alike, [c for c in wrong if c in alike], [], trial.kind, trial.tolerance
-            )
         findings, remarks = [], []
         for bug, cases in bugs.items():
             if harmed := [case for case in cases if case in failed]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pe_gym.atomic import atomic_path
-from pe_gym.coursework.checking import Settings, check_file
+from pe_gym.coursework.checking import CheckOptions, check_file
 from pe_gym.coursework.report import (
     COLUMNS,
     FAILED,
@@ -28,7 +28,7 @@ _SKIPPED_FOLDERS = ("__pycache__", "__MACOSX", "site-packages", "node_modules")
 _UNREAD_SUBMISSIONS = (".zip", ".rar", ".7z", ".tar", ".gz", ".tgz", ".pdf", ".docx", ".html")
 _MOST_FILES = 20_000
 
-_settings: Settings
+_settings: CheckOptions
 """Set once in each process of the pool, so that what it has solved serves every file."""
 
 
@@ -57,7 +57,7 @@ class Grades(Result):
         return (file for files in self.students.values() for file in files)
 
 
-def grade_folder(folder: Path, settings: Settings, output: Path, reports: Path) -> Grades:
+def grade_folder(folder: Path, settings: CheckOptions, output: Path, reports: Path) -> Grades:
     """Each file or subfolder of ``folder`` is one student's."""
     _check_places(folder, output, reports)
     submissions = _submissions(folder, reports)
@@ -120,7 +120,7 @@ def _is_skipped(name: str) -> bool:
     return name.startswith(".") or name in _SKIPPED_FOLDERS
 
 
-def _check_all(paths: list[Path], settings: Settings) -> dict[Path, tuple[CheckReport, ...]]:
+def _check_all(paths: list[Path], settings: CheckOptions) -> dict[Path, tuple[CheckReport, ...]]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     count = min(cores or 1, len(paths), 61)  # Windows allows no more
     pool = ProcessPoolExecutor(count, get_context("spawn"), _remember, (settings,))
@@ -136,7 +136,7 @@ def _check_all(paths: list[Path], settings: Settings) -> dict[Path, tuple[CheckR
     return checked
 
 
-def _remember(settings: Settings) -> None:
+def _remember(settings: CheckOptions) -> None:
     global _settings
     _settings = settings
 

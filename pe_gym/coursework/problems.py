@@ -22,7 +22,7 @@ _MOST_OUTCOMES = 50_000
 _STANDARD_GAMMAS = {"FrozenLake": 0.9, "FrozenLake8x8": 0.9, "CliffWalking": 0.9, "Taxi": 0.5}
 
 
-class Problem:
+class EnvCases:
     def __init__(self, source: Any, gamma: float = 0.9) -> None:
         model = as_model(source)
         if (size := int(model.outcomes.offsets[-1])) > _MOST_OUTCOMES:
@@ -65,10 +65,10 @@ class Problem:
 
 
 @cache
-def standard_problems() -> list[Problem]:
+def standard_problems() -> list[EnvCases]:
     """Gymnasium's envs that have a table, each in the version installed."""
     ids = {spec.name: spec.id for spec in gym.registry.values() if spec.namespace is None}
-    return [Problem(gym.make(ids[name]), gamma) for name, gamma in _STANDARD_GAMMAS.items()]
+    return [EnvCases(gym.make(ids[name]), gamma) for name, gamma in _STANDARD_GAMMAS.items()]
 
 
 def _as_written(source: Any, model: Model, reached: Mask) -> Table:

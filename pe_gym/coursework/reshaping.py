@@ -12,7 +12,7 @@ from pe_gym.coursework.student.interfaces import BERKELEY, GYMNASIUM
 from pe_gym.model.tables import Outcome
 
 
-class Shape(NamedTuple):
+class ModelSize(NamedTuple):
     """None leaves a case as it is."""
 
     n_actions: int | None = None
@@ -20,7 +20,7 @@ class Shape(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def reshaped(case: Case, interface: str, shape: Shape) -> Case | None:
+def reshaped(case: Case, interface: str, shape: ModelSize) -> Case | None:
     """None if the case is larger than the shape."""
     if interface != GYMNASIUM:
         case = _with_absorbing_ends(case)

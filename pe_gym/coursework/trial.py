@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pe_gym.coursework.answers import CaseAnswer, read_answers, right_answer
 from pe_gym.coursework.cases import PROBE, THETA, Case
 from pe_gym.coursework.names import IMPROVEMENT
-from pe_gym.coursework.reshaping import Shape, reshaped
+from pe_gym.coursework.reshaping import ModelSize, reshaped
 from pe_gym.coursework.signatures import Signature
 from pe_gym.coursework.student.calling import Call
 from pe_gym.coursework.student.interfaces import DICT_OF_ACTIONS, POLICY_FORMS, PRACTICAL_RL
@@ -20,14 +20,18 @@ _TOLERANCE, _TOLERANCE_WITHOUT_THETA = 1e-3, 1e-2
 
 
 class Form(NamedTuple):
-    shape: Shape
+    shape: ModelSize
     interface: str
     policy: str | None
 
 
 class Trial:
     def __init__(
-        self, process: StudentProcess, signature: Signature, shapes: Sequence[Shape], timeout: float
+        self,
+        process: StudentProcess,
+        signature: Signature,
+        shapes: Sequence[ModelSize],
+        timeout: float,
     ) -> None:
         """``shapes`` are the sizes of model to try, in order."""
         self._process, self._signature, self.kind = process, signature, signature.kind
@@ -82,7 +86,7 @@ class Trial:
             answers = read_answers(small | {case: results[case]}, self.kind) | answers
         return answers
 
-    def _probe(self, shapes: Sequence[Shape], timeout: float) -> tuple[Form, Case, Reply]:
+    def _probe(self, shapes: Sequence[ModelSize], timeout: float) -> tuple[Form, Case, Reply]:
         """The first form in which the function is right, or else the one that gets it furthest."""
         attempts: list[tuple[tuple[Any, ...], Form, Case, Reply]] = []
         for form in self._forms(shapes):
@@ -99,7 +103,7 @@ class Trial:
                 break
         return max(attempts, key=lambda attempt: attempt[0])[1:]
 
-    def _forms(self, shapes: Sequence[Shape]) -> Iterator[Form]:
+    def _forms(self, shapes: Sequence[ModelSize]) -> Iterator[Form]:
         for shape, interface in product(shapes, self._signature.interfaces):
             policies: list[str | None] = [None]
             if self._signature.takes("policy"):

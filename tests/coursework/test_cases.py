@@ -8,7 +8,7 @@ from pe_gym.coursework.cases import small_cases
 from pe_gym.coursework.imitation import Imitation
 from pe_gym.coursework.mistakes import possible_mistakes
 from pe_gym.coursework.names import EVALUATION, IMPROVEMENT, KINDS, VALUE_ITERATION
-from pe_gym.coursework.reshaping import Shape, reshaped
+from pe_gym.coursework.reshaping import ModelSize, reshaped
 from pe_gym.coursework.student.interfaces import ALBERTA
 
 
@@ -33,7 +33,7 @@ def test_actions_tie_exactly_or_differ_clearly(kind):
 
 def test_reshaping_keeps_the_values():
     for case in small_cases(EVALUATION, stochastic=True):
-        larger = reshaped(case, ALBERTA, Shape(5, 9))
+        larger = reshaped(case, ALBERTA, ModelSize(5, 9))
         assert larger.policy.shape == (9, 5)
         assert larger.policy_values[: len(case.P)] == pytest.approx(case.policy_values)
         assert all(larger.terminal[to] for _, to, _, done in larger.outcomes if done)
