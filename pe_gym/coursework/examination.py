@@ -133,8 +133,9 @@ class Examination:
             cases = self._in_own_form(
                 problem.cases(trial.kind, stochastic=trial.takes_probabilities)
             )
-            is_small = len(cases[0].outcomes) <= SMALL_ENV
-            if trial.form.interface == ALBERTA and problem.n_states > _MOST_DENSE_STATES:
+            is_dense = trial.form.interface == ALBERTA
+            is_small = len(cases[0].outcomes) <= SMALL_ENV and not is_dense
+            if is_dense and problem.n_states > _MOST_DENSE_STATES:
                 continue
             had_failed = self._has_failed
             for case in cases:
