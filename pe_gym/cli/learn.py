@@ -38,6 +38,10 @@ def learn(
     planning_steps: Annotated[
         str | None, Option("--planning-steps", help="Dyna-Q's imagined steps for each real one.")
     ] = None,
+    kappa: Annotated[str | None, Option("--kappa", help="The weight of Dyna-Q+'s bonus.")] = None,
+    theta: Annotated[
+        str | None, Option("--theta", help="Prioritized sweeping queues errors above this.")
+    ] = None,
     critic_alpha: Annotated[
         str | None, Option("--critic-alpha", help="The step size of a baseline or critic.")
     ] = None,
@@ -65,6 +69,7 @@ def learn(
         checked_suffix(output)
     numbers = {"initial": initial, "n": n, "lam": lam, "planning_steps": planning_steps}
     numbers |= {"critic_alpha": critic_alpha, "checkpoints": checkpoints}
+    numbers |= {"kappa": kappa, "theta": theta}
     settings = {name: listed_values(text) for name, text in numbers.items()}
     settings |= {"alpha": listed_values(alpha, _rate), "epsilon": listed_values(epsilon, _rate)}
     model = open_model(source, env_args, reset_seed)

@@ -20,6 +20,7 @@ _EPISODIC = (
     "FourRooms",
     "MaximizationBias",
     "DeepSea",
+    "RandomTask",
 )
 _CONTINUING = ("Grid5x5", "TwoState", "RiverSwim", "Forest", "CarRental", "Inventory", "Queue")
 

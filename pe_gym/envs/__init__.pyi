@@ -12,6 +12,7 @@ from .learning import DeepSea as DeepSea
 from .learning import DynaMaze as DynaMaze
 from .learning import FourRooms as FourRooms
 from .learning import MaximizationBias as MaximizationBias
+from .learning import RandomTask as RandomTask
 from .operations import Inventory as Inventory
 from .operations import Queue as Queue
 from .table_env import TableEnv as TableEnv

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from pe_gym.envs.grid_model import GOAL, START, Action, Rules, grid_model
+from pe_gym.envs.grid_world import GridWorld
 from pe_gym.envs.parameters import chance, count, number
 from pe_gym.envs.table_env import TableEnv
-from pe_gym.envs.textbook_grids import _Preset
+from pe_gym.limits import check_size
 from pe_gym.model import Layout, Model
 from pe_gym.model.layout import DOWN, LEFT, RIGHT, UP
 
@@ -28,10 +29,11 @@ _FOUR_ROOMS = """
 """
 
 
-class DynaMaze(_Preset):
+class DynaMaze(GridWorld):
     """Sutton & Barto's Example 8.1: a small maze that pays 1 at the goal.
 
-    The shortest path has 14 steps. The book discounts by 0.95.
+    The shortest path has 14 steps. The book discounts by 0.95. As in its Example 8.4, ``scale``
+    splits each cell into so many rows and columns.
     """
 
     MAP = """
@@ -42,6 +44,48 @@ class DynaMaze(_Preset):
         .....#...
         .........
     """
+
+    def __init__(self, render_mode: str | None = None, scale: int = 1, **settings: Any) -> None:
+        scale = count("scale", scale, most=100)
+        tiles = np.array([list(row) for row in self.MAP.split()]).repeat(scale, 0).repeat(scale, 1)
+        tiles.flat[np.flatnonzero(tiles == START)[1:]] = "."
+        super().__init__(tiles, render_mode, **settings)
+
+
+class RandomTask(TableEnv):
+    """The random tasks of Sutton & Barto's section 8.6, drawn from ``task_seed``.
+
+    Each of two actions leads to one of ``branching`` random states, with a reward that was drawn
+    from the standard normal. Each step ends the episode instead with chance 0.1, and pays nothing.
+    """
+
+    def __init__(
+        self,
+        states: int = 1000,
+        branching: int = 3,
+        task_seed: int = 0,
+        render_mode: str | None = None,
+    ) -> None:
+        states, branching = count("states", states), count("branching", branching)
+        check_size(states, 2, states * 2 * (branching + 1))
+        dice = np.random.default_rng(count("task_seed", task_seed, least=0, most=2**63))
+        shape = (states + 1, 2, branching + 1)  # the last state and the last outcome are the end
+        cells = np.arange(states + 1)[:, None, None]
+        ends = (cells == states) | (np.arange(branching + 1) == branching)
+        model = Model.from_outcomes(
+            (states + 1, 2),
+            states=cells,
+            actions=np.arange(2)[:, None],
+            probabilities=[0.9 / branching] * branching + [0.1],
+            successors=np.where(ends, states, dice.integers(states, size=shape)),
+            rewards=np.where(ends, 0.0, dice.normal(size=shape)),
+            done=ends,
+            start=0,
+        )
+        layout = Layout.grid(
+            (1, states + 1), drawn_as="chart", column_title="state", action_title="action"
+        )
+        super().__init__(model, layout=layout, render_mode=render_mode)
 
 
 class FourRooms(TableEnv):

@@ -4,6 +4,7 @@ import numpy as np
 from gym_ids import CLIFF
 from pytest import approx
 
+from pe_gym.envs import DynaMaze, RandomTask
 from pe_gym.learning import learn
 
 ONCE = {"seed": 0, "checkpoints": 1}
@@ -42,3 +43,19 @@ def test_figure_8_2_dyna_maze():
     none, five, fifty = (1 + int((curve < 25).argmax()) for curve in steps)
     assert 20 <= none <= 32 and 4 <= five <= 7 and fifty == 3
     assert study[0].optimal_value == approx(0.95**13)
+
+
+def test_figure_8_8_on_policy_updates_lead_at_first_and_uniform_ones_later():
+    methods = ["trajectory_sampling", "uniform_sweeping"]
+    options = {"gamma": 1, "episodes": 600, "seed": 0, "checkpoints": [15]}
+    studies = [learn(RandomTask(300, 3, seed), methods, **options) for seed in range(6)]
+    on_policy, uniform = np.mean([[run.greedy_values[0] for run in s] for s in studies], axis=0)
+    assert on_policy[0] > uniform[0] and on_policy[1] < uniform[1]
+    assert studies[0][1].regret[0, -1] < 0.05 and studies[0][1].lengths.mean() == approx(10, abs=1)
+
+
+def test_example_8_4_prioritized_sweeping():
+    methods, options = ["dyna_q", "prioritized_sweeping"], {"gamma": 0.95, "alpha": 1, "seed": 0}
+    dyna, sweeping = learn(DynaMaze(scale=2), methods, episodes=20, checkpoints=1, **options)
+    assert sweeping.optimal_value == approx(0.95**26)
+    assert sweeping.greedy_values > 0.95**34 and 5 * sweeping.updates < dyna.updates

@@ -7,7 +7,7 @@ from pytest import approx
 import pe_gym as pe
 from pe_gym.compiling import Kernel
 from pe_gym.learning import learn
-from pe_gym.learning.control import acting, dyna, multi_step, one_step, policy_gradient
+from pe_gym.learning.control import acting, dyna, multi_step, one_step, policy_gradient, sweeping
 from pe_gym.learning.control.methods import METHODS
 
 GAMMA, ALPHA, EPSILON, FIRST = 0.9, 0.3, 0.4, 0.25
@@ -38,9 +38,16 @@ def watched(monkeypatch):
         if function is not None:
             monkeypatch.setattr(module, name, call)
 
-    for module in (one_step, multi_step, dyna, policy_gradient):
+    for module in (one_step, multi_step, dyna, sweeping, policy_gradient):
         for name in ("reset", "step", "epsilon_greedy", "greedy_action", "uniform", "recalled"):
             spy(module, name)
+    pop = sweeping.most_urgent
+
+    def popped(queue):
+        episodes[-1].append(("most_urgent", (), pop(queue)))
+        return episodes[-1][-1][2]
+
+    monkeypatch.setattr(sweeping, "most_urgent", popped)
     monkeypatch.setattr(Kernel, "for_work", lambda kernel, _: kernel._interpret)
 
     def run(method, **options):
@@ -187,6 +194,70 @@ def test_dyna_q(watched):
                 s, a, r, s2, done = step
                 q[s][a] += ALPHA * (r + (not done) * GAMMA * max(q[s2].values()) - q[s][a])
     assert_same(result.q[0], q)
+
+
+def test_dyna_q_plus(watched):
+    result, episodes = watched("dyna_q_plus", epsilon=EPSILON, planning_steps=3, kappa=0.05)
+    q, seen, last, now, untried = fresh(), set(), {}, 0, 0
+    for calls in episodes:
+        imagined = iter(answers(calls, "recalled"))
+        for real in steps_of(calls):
+            seen.add(real)
+            last[real[:2]] = now = now + 1
+            for step in (real, next(imagined), next(imagined), next(imagined)):
+                s, a, r, s2, done = step
+                assert step in seen if (s, a) in last else (r, s2, done) == (0, s, False)
+                untried += (s, a) not in last
+                r += 0.05 * (now - last.get((s, a), 0)) ** 0.5
+                q[s][a] += ALPHA * (r + (not done) * GAMMA * max(q[s2].values()) - q[s][a])
+    assert_same(result.q[0], q)
+    assert untried and result.updates.item() == 4 * now
+
+
+def target(q, outcomes):
+    return sum(p * (r + (not done) * GAMMA * max(q[s2].values())) for p, s2, r, done in outcomes)
+
+
+@pytest.mark.parametrize("theta", [1e-6, 0.3])
+def test_prioritized_sweeping(watched, theta):
+    result, episodes = watched("prioritized_sweeping", planning_steps=2, theta=theta)
+    q, seen, queue, updates = fresh(), {}, {}, 0
+
+    def error(s, a):
+        return target(q, [(1 / len(seen[s, a]), *outcome) for outcome in seen[s, a]]) - q[s][a]
+
+    def offer(pair):
+        if abs(error(*pair)) > theta:
+            queue[pair] = max(queue.get(pair, 0), abs(error(*pair)))
+
+    for calls in episodes:
+        taken = iter(answers(calls, "most_urgent"))
+        for s, a, r, s2, done in steps_of(calls):
+            seen.setdefault((s, a), []).append((s2, r, done))
+            offer((s, a))
+            for _ in range(3):
+                if queue:
+                    s, a = divmod(next(taken), 3)
+                    assert max(queue.values()) == approx(queue.pop((s, a)))
+                    q[s][a] += ALPHA * error(s, a)
+                    updates += 1
+                    for pair in seen:
+                        if any(outcome[0] == s for outcome in seen[pair]):
+                            offer(pair)
+    assert_same(result.q[0], q)
+    assert result.updates.item() == updates
+
+
+@pytest.mark.parametrize("method", ["trajectory_sampling", "uniform_sweeping"])
+def test_expected_updates(watched, method):
+    result, episodes = watched(method, epsilon=EPSILON, alpha=0.02)
+    q, pairs = fresh(), [step[:2] for calls in episodes for step in steps_of(calls)]
+    if method == "uniform_sweeping":
+        pairs = ([(s, a) for s in TABLE for a in TABLE[s]] * len(pairs))[: len(pairs)]
+    for s, a in pairs:
+        q[s][a] += 0.02 * (target(q, TABLE[s][a]) - q[s][a])
+    assert_same(result.q[0], q)
+    assert result.updates.item() == len(pairs)
 
 
 @pytest.mark.parametrize("method", ["reinforce", "actor_critic"])

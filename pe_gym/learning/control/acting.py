@@ -15,8 +15,8 @@ from pe_gym.compiling import helper
 from pe_gym.sampling.play.drawing import Dynamics, next_uniform, reward_of, roll
 
 # The entries of ``Env.counters``.
-N_COUNTERS = 7
-STATE, TIME, PLAYING, EPISODE, LAST_EPISODE, STEPS_LEFT, OVERRAN = range(N_COUNTERS)
+N_COUNTERS = 8
+STATE, TIME, PLAYING, EPISODE, LAST_EPISODE, STEPS_LEFT, OVERRAN, UPDATES = range(N_COUNTERS)
 _CACHE_LINE = 16  # entries of 8 bytes
 
 

@@ -1,8 +1,11 @@
 """``learn``: tabular control, scored exactly as it goes."""
 
+import math
 import reprlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from pe_gym.adapters.wrappers import tightest
 from pe_gym.arrays import Ints, read_only
 from pe_gym.learning.control.methods import METHODS, method_name
 from pe_gym.learning.control.results import Learning, Study
-from pe_gym.learning.control.training import Task, Training, default_cut
+from pe_gym.learning.control.training import Change, Task, Training, default_cut
 from pe_gym.learning.scoring import Scorer
 from pe_gym.limits import MAX_EPISODES, MAX_HORIZON, MAX_STORED_STEPS, checked_count, checked_gamma
 from pe_gym.sampling.play.starts import starting_at
@@ -36,7 +39,10 @@ def learn(
     n: Any = None,
     lam: Any = None,
     planning_steps: Any = None,
+    kappa: Any = None,
+    theta: Any = None,
     critic_alpha: Any = None,
+    change: tuple[int, Any] | None = None,
     checkpoints: int | Sequence[int] = 20,
     horizon: int | None = None,
     start: Any = None,
@@ -47,9 +53,12 @@ def learn(
 
     ``method`` is ``"q_learning"``, ``"sarsa"``, ``"expected_sarsa"``, ``"double_q_learning"``,
     ``"n_step_sarsa"`` (``n``), ``"sarsa_lambda"`` (``lam``), ``"monte_carlo"``,
-    ``"exploring_starts"``, ``"dyna_q"`` (``planning_steps``), ``"reinforce"`` or ``"actor_critic"``
+    ``"exploring_starts"``, ``"dyna_q"`` (``planning_steps``), ``"dyna_q_plus"`` (``kappa``),
+    ``"prioritized_sweeping"`` (``theta``), ``"trajectory_sampling"``, ``"uniform_sweeping"``,
+    ``"reinforce"`` or ``"actor_critic"``
     (``critic_alpha``). ``alpha`` and ``epsilon`` are numbers, a ``Decay`` or functions of the
     episode; ``alpha="1/n"`` goes by visits. ``checkpoints`` is how many, or after which episodes.
+    With ``change=(steps, env)``, episodes that begin after so many steps are played in that env.
 
     The result is a ``Learning``. A list for ``method`` or an option tries each value, with the
     same seeds, and gives a ``Study``.
@@ -57,7 +66,7 @@ def learn(
     gamma = checked_gamma(gamma)
     episodes, seed, horizon = checked_run(episodes, seed, horizon)
     runs = checked_count("runs", runs, most=_MOST_RUNS)
-    given = {"alpha": alpha, "epsilon": epsilon, "n": n, "lam": lam}
+    given = {"alpha": alpha, "epsilon": epsilon, "n": n, "lam": lam, "kappa": kappa, "theta": theta}
     given |= {"planning_steps": planning_steps, "critic_alpha": critic_alpha, "initial": initial}
     given = {name: value for name, value in given.items() if value is not None}
     settings = list(_settings(method, given))
@@ -79,10 +88,31 @@ def learn(
         use_masks=use_masks,
         threads=threads,
     )
+    if change is not None:
+        task = replace(task, change=_change(task, change, start))
     trainings = [Training(task, *setting) for setting in settings]
     results: list[Learning] = [training.result() for training in trainings]
     listed = any(_values(name, value) is not None for name, value in given.items())
     return Study(tuple(results)) if listed or swept("method", method) else results[0]
+
+
+def _change(task: Task, change: Any, start: Any) -> Change:
+    if not isinstance(change, tuple | list) or len(change) != 2:
+        raise ValueError(f"change is {reprlib.repr(change)}; it must be (steps, env)")
+    steps = checked_count("the steps before the change", change[0], most=2**62)
+    old, new = task.model, starting_at(as_model(change[1]), start)
+    if (
+        new.time_limit == old.time_limit
+        and np.array_equal(new.available, old.available)
+        and np.array_equal(new.interface.index, old.interface.index)
+        and list(new.interface.observations.keys) == list(old.interface.observations.keys)
+    ):
+        later = replace(task, scorer=Scorer.of(new, task.scorer.gamma, task.scorer.horizon))
+        if np.array_equal(later.allowed, task.allowed):
+            if later.scorer.horizon != task.scorer.horizon:
+                raise ValueError("only the changed env needs a limit to its values; give a horizon")
+            return Change(steps, later)
+    raise ValueError("the changed env must keep the states, observations, actions and time limit")
 
 
 def _settings(method: Any, given: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -116,6 +146,10 @@ def _checked(option: str, value: Any) -> Any:
         return checked_count(option, value, most=MAX_HORIZON)
     if option == "planning_steps":
         return checked_count(option, value, least=0, most=_MOST_PLANNING_STEPS)
+    if option in ("kappa", "theta"):
+        if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+            raise ValueError(f"{option} is {reprlib.repr(value)}; it must be a number, 0 or more")
+        return float(value)
     return checked_fraction(option, value) if option in ("lam", "critic_alpha") else value
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from pe_gym.compiling import Kernel
-from pe_gym.learning.control import dyna, multi_step, one_step, policy_gradient
+from pe_gym.learning.control import dyna, multi_step, one_step, policy_gradient, sweeping
 from pe_gym.learning.control.acting import Agent, Env, own_copy
+from pe_gym.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +20,16 @@ class Method:
     defaults: Mapping[str, Any]
     """The options that it takes. An alpha of None is scaled to the task's returns."""
     extras: Callable[[Env, Agent, Mapping[str, Any]], tuple[Any, ...]] = lambda *_: ()
-    """For a new run, the kernel's arguments after the env and the agent."""
+    """For a new run, the kernel's arguments after the env and the agent.
+
+    It is given the options, and under ``"models"`` each model that the run will meet.
+    """
     exploring_starts: bool = False
+    reads_the_model: bool = False
+
+    @property
+    def counts_updates(self) -> bool:
+        return self.reads_the_model or "planning_steps" in self.defaults
 
     @property
     def has_critic(self) -> bool:
@@ -55,7 +64,31 @@ def _exploring_episodes(env: Env, agent: Agent, options: Mapping[str, Any]) -> t
 
 
 def _experience(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
-    return dyna.Experience.empty(agent.q.shape, len(env.dynamics.done)), options["planning_steps"]
+    models = options["models"]
+    room = sum(len(model.outcomes.done) for model in models)
+    model = dyna.Experience.empty(agent.q.shape, room, all(map(_is_deterministic, models)))
+    return model, options["planning_steps"]
+
+
+def _is_deterministic(model: Model) -> bool:
+    steady = model.reward_variances is None and model.clock is None and not model.has_hidden_state
+    return steady and bool(np.diff(model.outcomes.offsets).max() == 1)
+
+
+def _bonus(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    return *_experience(env, agent, options), options.get("kappa", 0.0)
+
+
+def _queue(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    return *_experience(env, agent, options), own_copy(np.zeros(2 * agent.q.size)), options["theta"]
+
+
+def _every_pair(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    """One state stands for each observation."""
+    model = options["models"][0]
+    states = np.unique(model.interface.examples)
+    rows, actions = np.nonzero(model.available[states] & np.isfinite(agent.q[env.shows[states]]))
+    return states[rows], actions.copy()
 
 
 def _critic(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -69,6 +102,7 @@ def _baseline(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, 
 
 
 _TD = {"alpha": 0.1, "epsilon": 0.1}
+_EXPECTED = {"alpha": 1.0, "epsilon": 0.1}
 METHODS = {
     "q_learning": Method("Q-learning", one_step.q_learning, _TD),
     "sarsa": Method("SARSA", one_step.sarsa, _TD),
@@ -89,7 +123,22 @@ METHODS = {
         _exploring_episodes,
         exploring_starts=True,
     ),
-    "dyna_q": Method("Dyna-Q", dyna.dyna_q, _TD | {"planning_steps": 5}, _experience),
+    "dyna_q": Method("Dyna-Q", dyna.dyna_q, _TD | {"planning_steps": 5}, _bonus),
+    "dyna_q_plus": Method(
+        "Dyna-Q+", dyna.dyna_q, _TD | {"planning_steps": 5, "kappa": 1e-3}, _bonus
+    ),
+    "prioritized_sweeping": Method(
+        "prioritized sweeping",
+        sweeping.prioritized_sweeping,
+        _EXPECTED | {"planning_steps": 5, "theta": 1e-8},
+        _queue,
+    ),
+    "trajectory_sampling": Method(
+        "trajectory sampling", sweeping.trajectory_sampling, _EXPECTED, reads_the_model=True
+    ),
+    "uniform_sweeping": Method(
+        "uniform sweeping", sweeping.uniform_sweeping, _EXPECTED, _every_pair, reads_the_model=True
+    ),
     "reinforce": Method(
         "REINFORCE", policy_gradient.reinforce, {"alpha": None, "critic_alpha": 0.1}, _baseline
     ),
@@ -104,6 +153,7 @@ _SHORT_NAMES = {
     "mc": "monte_carlo",
     "monte_carlo_es": "exploring_starts",
     "dyna": "dyna_q",
+    "dyna_q+": "dyna_q_plus",
 }
 
 

@@ -24,6 +24,7 @@ class Learning(Result):
     FIELDS = (
         *("method", "settings", "gamma", "horizon", "checkpoints", "optimal_value"),
         *("greedy_values", "behaviour_values", "regret", "returns", "lengths", "policy"),
+        *("optimal_values", "updates", "change_step"),
     )
 
     method: str
@@ -43,7 +44,14 @@ class Learning(Result):
     """The same for the policy being played: ε-greedy, or the softmax."""
     policy: Any
     """The first run's last greedy policy, as probabilities."""
+    optimal_values: Floats
+    """At each checkpoint, the best start value in the env then in force."""
+    updates: Ints | None
+    """For a method that plans, how many updates it had made at each checkpoint."""
+    change_step: int | None
+    """Episodes that began after so many steps were played in the changed env."""
     scorer: Scorer
+    """Of the env in which the first run ended."""
     cut: int | None
     """The step at which episodes were cut off."""
 
@@ -66,8 +74,8 @@ class Learning(Result):
 
     @property
     def regret(self) -> Floats:
-        """``optimal_value - greedy_values``."""
-        return self.scorer.regret(self.greedy_values)
+        """``optimal_values - greedy_values``, which rounding must not put below 0."""
+        return np.maximum(self.optimal_values - self.greedy_values, 0.0)
 
     @property
     def title(self) -> str:
@@ -90,9 +98,13 @@ class Learning(Result):
 
     def setting_rows(self) -> list[tuple[str, str]]:
         runs, episodes = self.returns.shape
+        played = f"{counted(runs, 'run')} of {counted(episodes, 'episode')}"
+        if self.change_step is not None:
+            changed = int((self.lengths.sum(axis=1) >= self.change_step).sum())
+            played += f"; in {changed:,}, the env changed after {counted(self.change_step, 'step')}"
         return [
             *self.scorer.setting_rows(),
-            ("played", f"{counted(runs, 'run')} of {counted(episodes, 'episode')}"),
+            ("played", played),
             self.scorer.optimum_row(),
         ]
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from pe_gym.learning.control.acting import (
     N_COUNTERS,
     OVERRAN,
     STEPS_LEFT,
+    UPDATES,
     Agent,
     Env,
     own_copy,
@@ -57,6 +58,13 @@ def default_cut(model: Model) -> int | None:
     return steps if steps < MAX_HORIZON else None
 
 
+class Change(NamedTuple):
+    """Episodes that begin after so many ``steps`` of a run belong to another ``task``."""
+
+    steps: int
+    task: "Task"
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """What all the settings of one call to ``learn`` share."""
@@ -69,6 +77,11 @@ class Task:
     """One for each run."""
     use_masks: bool
     threads: int | None
+    change: Change | None = None
+
+    @property
+    def stages(self) -> list["Task"]:
+        return [self] if self.change is None else [self, self.change.task]
 
     @property
     def model(self) -> Model:
@@ -133,6 +146,14 @@ class Training:
                 f"alpha is {self._alpha.setting!r}, which would bias the gradient of {method}; "
                 "give a number or a Decay"
             )
+        self._models = [stage.model for stage in task.stages]
+        if self._method.reads_the_model and any(
+            model.has_hidden_state or model.clock is not None for model in self._models
+        ):
+            raise ValueError(
+                f"{method} needs the outcomes of each observation, but here they depend on hidden "
+                "state or on the step; use prioritized_sweeping, which learns its model"
+            )
         self._initial = _initial_table(options["initial"], allowed)
         self._shows = task.model.interface.index.astype(np.uint32)
         self._allowed = np.argsort(~allowed, axis=1, kind="stable").astype(np.uint32)
@@ -140,12 +161,16 @@ class Training:
         self._returns, self._lengths = np.zeros((runs, episodes)), np.zeros((runs, episodes), int)
         self._q = np.empty((runs, *allowed.shape))
         self._critics = np.empty((runs, len(allowed))) if self._method.has_critic else None
+        self._updates = np.zeros((runs, len(task.checkpoints)), int)
+        self._stages = np.zeros_like(self._updates)  # which was in force at each checkpoint
         self._stopped = Event()
 
     def result(self) -> Learning:
         task = self._task
-        greedy, behaviour = np.concatenate([self._scores(tables) for tables in self._groups()], 1)
-        first_policy = task.by_state(greedy_rows(self._q[:1], 0.0, "split"))[0]
+        greedy, behaviour = np.concatenate([self._scores(*group) for group in self._groups()], 1)
+        optima = np.array([stage.scorer.optimal_value for stage in task.stages])
+        last = task.stages[self._stages[0, -1]]
+        first_policy = last.by_state(greedy_rows(self._q[:1], 0.0, "split"))[0]
         schedules = {"alpha": self._alpha.setting, "epsilon": self._epsilon.setting}
         return Learning(
             method=self._name,
@@ -157,13 +182,16 @@ class Training:
             checkpoints=task.checkpoints,
             greedy_values=read_only(greedy),
             behaviour_values=read_only(behaviour),
-            policy=Policy.of_rule(task.model.interface, first_policy).plain(),
-            scorer=task.scorer,
+            policy=Policy.of_rule(last.model.interface, first_policy).plain(),
+            optimal_values=read_only(optima[self._stages]),
+            updates=read_only(self._updates) if self._method.counts_updates else None,
+            change_step=None if task.change is None else task.change.steps,
+            scorer=last.scorer,
             cut=task.horizon,
         )
 
-    def _groups(self) -> Iterator[Floats]:
-        """Plays a group of runs at a time, and gives their tables at each checkpoint."""
+    def _groups(self) -> Iterator[tuple[Floats, Ints]]:
+        """Plays a group of runs at a time, and gives their tables and stages at each checkpoint."""
         task, runs, episodes = self._task, *self._returns.shape
         threads = min(task.threads or cores(), runs)
         shape = (len(task.checkpoints), *self._initial.shape)
@@ -183,7 +211,7 @@ class Training:
                             progress.update(int(np.count_nonzero(self._lengths)))
                         future.result()
                     progress.update((first + len(tables)) * episodes)
-                    yield tables
+                    yield tables, self._stages[first : first + size]
             finally:
                 self._stopped.set()
 
@@ -191,23 +219,32 @@ class Training:
         if self._stopped.is_set():
             return
         env, agent = self._env(run), self._agent()
-        extras, counters = self._method.extras(env, agent, self._options), env.counters
-        for table, episode in zip(tables, self._task.checkpoints.tolist(), strict=True):
+        extras = self._method.extras(env, agent, {**self._options, "models": self._models})
+        counters, change, played, stage = env.counters, self._task.change, 0, 0
+        most = _STEPS_A_CALL // (1 + self._options.get("planning_steps", 0))
+        for mark, episode in enumerate(self._task.checkpoints.tolist()):
             counters[LAST_EPISODE] = episode
             while counters[EPISODE] < episode and not self._stopped.is_set():
-                counters[STEPS_LEFT] = _STEPS_A_CALL // (1 + self._options.get("planning_steps", 0))
+                counters[STEPS_LEFT] = steps = min(most, change.steps - played) if change else most
                 kernel(env, agent, *extras)
+                played += steps - int(counters[STEPS_LEFT])
                 if counters[OVERRAN]:
                     raise too_long(env.horizon)
-            table[:] = agent.q
+                if change and played >= change.steps:
+                    env, change, stage = env._replace(dynamics=self._dynamics(change.task)), None, 1
+            tables[mark] = agent.q
+            self._updates[run, mark], self._stages[run, mark] = counters[UPDATES], stage
         self._q[run] = agent.q
         if self._critics is not None:
             self._critics[run] = extras[0].v
 
+    def _dynamics(self, task: Task) -> Dynamics:
+        return task.exploring_dynamics if self._method.exploring_starts else task.dynamics
+
     def _env(self, run: int) -> Env:
         task = self._task
         return Env(
-            dynamics=task.exploring_dynamics if self._method.exploring_starts else task.dynamics,
+            dynamics=self._dynamics(task),
             shows=self._shows,
             allowed=self._allowed,
             n_allowed=self._n_allowed,
@@ -229,17 +266,21 @@ class Training:
             visits=own_copy(np.zeros(self._initial.shape)),
         )
 
-    def _scores(self, tables: Floats) -> Floats:
+    def _scores(self, tables: Floats, stages: Ints) -> Floats:
         """``(2, runs, checkpoints)``: the values of the greedy policies, and of those played."""
         task, flat = self._task, tables.reshape(-1, *tables.shape[2:])
         epsilons = np.tile(
             self._epsilon.values.take(task.checkpoints - 1, mode="clip"), len(tables)
         )
-        size, scores = max(_ENTRIES_AT_ONCE // task.model.available.size, 1), []
-        for first in range(0, len(flat), size):
-            policies = self._policies(flat[first : first + size], epsilons[first : first + size])
-            scores.append(task.scorer.start_values(task.by_state(policies)).reshape(2, -1))
-        return np.concatenate(scores, axis=1).reshape(2, *tables.shape[:2])
+        size = max(_ENTRIES_AT_ONCE // task.model.available.size, 1)
+        scores = np.empty((2, len(flat)))
+        for number, stage in enumerate(task.stages):
+            places = np.flatnonzero(stages == number)
+            for first in range(0, len(places), size):
+                some = places[first : first + size]
+                policies = stage.by_state(self._policies(flat[some], epsilons[some]))
+                scores[:, some] = stage.scorer.start_values(policies).reshape(2, -1)
+        return scores.reshape(2, *tables.shape[:2])
 
     def _policies(self, tables: Floats, epsilons: Floats) -> Floats:
         """Each table's greedy policy, and then each one's policy as played."""

@@ -22,8 +22,9 @@ _STYLES: dict[str, dict[str, Any]] = {
     "returns": {"linestyle": "", "marker": "o", "markersize": 3.5, "alpha": 0.55},
     "regret": {"linestyle": "-", "linewidth": 2.2},
     "lengths": {"linestyle": "-", "linewidth": 2.2},
+    "cumulative": {"linestyle": "-", "linewidth": 2.2},
 }
-_ALONE = {"regret": "regret", "lengths": "steps per episode"}
+_ALONE = {"regret": "regret", "lengths": "steps per episode", "cumulative": "cumulative reward"}
 """The kinds that are not start values, and so share an axis with no other."""
 _MEANINGS = {
     "greedy": "greedy policy, exact",
@@ -31,6 +32,7 @@ _MEANINGS = {
     "returns": "sampled returns",
 }
 _STANDARD_ERRORS = 2
+_CUMULATIVE_POINTS = 500
 
 
 class _Curves(NamedTuple):
@@ -49,8 +51,8 @@ def plot_learning(
     """Means over runs, with bands of two standard errors, beside the optimum.
 
     ``results`` are those of ``learn`` or trackers, lists of them, or a dict from label to one.
-    ``show`` picks from ``"greedy"``, ``"behaviour"`` and ``"returns"``, or is ``"regret"`` or
-    ``"lengths"``.
+    ``show`` picks from ``"greedy"``, ``"behaviour"`` and ``"returns"``, or is ``"regret"``,
+    ``"lengths"`` or ``"cumulative"``: the reward so far, by time step.
     """
     if len(results) == 1 and isinstance(results[0], Mapping):
         labels, results = list(map(str, results[0])), tuple(results[0].values())
@@ -62,7 +64,7 @@ def plot_learning(
     ax = axes_or_new(ax)
     handles = []
     for result, name, colour in zip(listed, names, cycle(COLOURS), strict=False):
-        curves = _curves_of(result)
+        curves = _cumulative(result) if kinds == ["cumulative"] else _curves_of(result)
         for kind in (kind for kind in kinds if kind in curves.lines):
             _draw(ax, curves.steps, curves.lines[kind], kind, colour, literal(f"{name}: {kind}"))
         if kinds == ["returns"] and "returns" in curves.lines:  # alone, dots would be too faint
@@ -73,14 +75,18 @@ def plot_learning(
     if learners and are_values:
         handles += _keys(kinds, learners[0])
     if are_values:
-        for best in sorted({result.optimal_value for result in listed}):
+        optima = {result.optimal_value for result in listed}
+        for best in sorted(optima.union(*(np.unique(r.optimal_values) for r in learners))):
             label = f"optimum {brief(best)}"
             handles.append(ax.axhline(best, color="k", linestyle=":", linewidth=1.2, label=label))
+    if kinds == ["cumulative"]:
+        for step in {result.change_step for result in learners if result.change_step}:
+            handles.append(ax.axvline(step, color="k", linestyle=":", label="the env changes"))
     if any(line.get_marker() in ("v", "^") for line in ax.lines):
         handles.append(Line2D([], [], color="k", marker="v", ls="", label="infinite in some run"))
     if kinds == ["lengths"]:
         ax.set_yscale("log")
-    else:
+    elif kinds != ["cumulative"]:
         _fit_the_values(ax, listed[0].optimal_value if are_values else 0.0)
     ax.legend(
         handles=handles, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False
@@ -89,7 +95,8 @@ def plot_learning(
     if learners and len(learners[0].returns) > 1:
         title += f" · mean of {len(learners[0].returns):,} runs"
     quantity = "mean return" if kinds == ["returns"] else _ALONE.get(kinds[0], "start value")
-    return finish(ax, title, "episodes" if learners else "steps", quantity)
+    by_episode = learners and kinds != ["cumulative"]
+    return finish(ax, title, "episodes" if by_episode else "steps", quantity)
 
 
 def _listed(results: Iterable[Any]) -> list[Learning | Tracker]:
@@ -125,7 +132,7 @@ def _checked_kinds(show: str | Sequence[str] | None, count: int) -> list[str]:
     alone = len(kinds) == 1 and kinds[0] in _ALONE
     if not (alone or (kinds and set(kinds) <= _MEANINGS.keys())):
         raise ValueError(
-            f"show is {show!r}; it must be regret, lengths, or some of {', '.join(_MEANINGS)}"
+            f"show is {show!r}; it must be {', '.join(_ALONE)}, or some of {', '.join(_MEANINGS)}"
         )
     return kinds
 
@@ -137,6 +144,17 @@ def _curves_of(result: Learning | Tracker) -> _Curves:
     lines |= {"returns": result.recent_returns, "regret": result.regret}
     lines["lengths"] = replace(result, returns=result.lengths.astype(np.float64)).recent_returns
     return _Curves(result.checkpoints, lines)
+
+
+def _cumulative(result: Learning | Tracker) -> _Curves:
+    """As far as the shortest run goes. An episode's rewards count when it ends."""
+    if isinstance(result, Tracker):
+        raise ValueError("a tracker keeps no rewards; show='cumulative' takes results of learn")
+    ends = result.lengths.cumsum(axis=1)
+    steps = np.linspace(0, ends[:, -1].min(), _CUMULATIVE_POINTS)
+    finished = np.array([np.searchsorted(run, steps, side="right") for run in ends])
+    totals = np.pad(result.returns.cumsum(axis=1), ((0, 0), (1, 0)))
+    return _Curves(steps, {"cumulative": np.take_along_axis(totals, finished, axis=1)})
 
 
 def _draw(ax: Axes, steps: Any, by_run: Floats, kind: str, colour: str, label: str) -> None:
