@@ -1,5 +1,6 @@
 """Tasks that tell learners apart."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -82,9 +83,10 @@ class RandomTask(TableEnv):
             done=ends,
             start=0,
         )
-        layout = Layout.grid(
-            (1, states + 1), drawn_as="chart", column_title="state", action_title="action"
-        )
+        side = math.isqrt(states) + 1  # the states have no order, so they just fill a square
+        places = np.arange(side * side).reshape(side, side)
+        tiles = np.select([places == 0, places == states], [START, GOAL], ".")
+        layout = Layout(np.where(places <= states, places, -1), tiles)
         super().__init__(model, layout=layout, render_mode=render_mode)
 
 
