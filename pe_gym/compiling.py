@@ -80,6 +80,10 @@ class Kernel(Generic[_Arguments, _Result]):
         pending = [_pool().submit(run, *part, *arguments) for part in others]
         return [run(*own, *arguments), *(future.result() for future in pending)]
 
+    @staticmethod
+    def numba_is_loaded() -> bool:
+        return Kernel._numba_started
+
     def _repays(self, seconds: float) -> bool:
         if Kernel._numba_started:
             return self._seconds + seconds > _KERNEL_START_SECONDS

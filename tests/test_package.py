@@ -28,7 +28,7 @@ HEAVY = "{'numba', 'scipy', 'pygame', 'matplotlib'}"
 
 def test_a_small_evaluation_loads_no_heavy_library():
     program = (
-        f"import sys, pe_gym; pe_gym.evaluate({TAXI!r}, 'uniform', gamma=0.99); "
+        f"import sys, pe_gym; str(pe_gym.evaluate({TAXI!r}, 'uniform', gamma=0.99)); "
         "print(pe_gym.evaluate('FrozenLake-v1', 'uniform', gamma=0.99)); "
         f"print({HEAVY} & set(sys.modules))"
     )

@@ -1,12 +1,12 @@
 """Values over a fixed number of steps, by backward induction: of a policy, or of the best one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pe_gym.arrays import Floats, Ints, Mask, read_only
+from pe_gym.arrays import EPSILON, Floats, Ints, Mask, owners, read_only
 from pe_gym.compiling import Kernel
 from pe_gym.exact.induction_steps import (
     ERROR,
@@ -37,6 +37,7 @@ _TIE = 1e-14
 _ORDINARY_LIMIT = 10_000
 _PATIENCE = 200_000_000
 _THREADED_SIZE = 100_000
+_SMALL_WORK, _CALL_OVERHEAD = 10_000_000, 2_000  # in outcomes visited
 _WORK_PER_UPDATE = 4  # a backup with its bound, against a plain one
 _NO_ACTIONS, _NO_WEIGHTS = read_only(np.empty((0, 0), np.int64)), read_only(np.empty((0, 0, 0)))
 _ROWS: WeakKeyDictionary[Model, Rows] = WeakKeyDictionary()
@@ -53,8 +54,13 @@ class Induction:
         horizon: int,
         kernel: Kernel[..., int],
         *rest: Any,
+        candidates: Callable[[], Mask] | None = None,
     ) -> None:
-        """``rest`` are the kernel's last arguments."""
+        """``rest`` are the kernel's last arguments.
+
+        ``candidates`` gives the rows among which each state takes the best, if all steps are alike.
+        """
+        self.candidates = candidates if model.clock is None else None
         self.step = self.horizon = min(horizon, LONGEST)
         self.peaks = np.zeros(model.n_states)
         """The largest absolute value or expected absolute reward that each state has had."""
@@ -89,7 +95,32 @@ class Induction:
 
     def finishes_soon(self) -> bool:
         """For a time limit, which may be huge: gives up unless the values settle in good time."""
+        small = self.step * (self._size + _CALL_OVERHEAD) <= _SMALL_WORK
+        if small and self.candidates is not None and not Kernel.numba_is_loaded():
+            self._finish_with_arrays(self.candidates())
+            return True
         return self._finishes_within(max(_ORDINARY_LIMIT, _PATIENCE // self._size))
+
+    def _finish_with_arrays(self, candidates: Mask) -> None:
+        """Values and bounds alone, so that a small command's summary need not load Numba."""
+        rows, gamma, n = self._rows, self._gamma, self._model.n_states
+        offsets, targets = rows.offsets.astype(np.intp), rows.targets.astype(np.intp)
+        owner, rounding = owners(offsets), rows.rounding + (np.diff(offsets) + 4) * 2 * EPSILON
+        rewards = np.where(candidates.ravel(), rows.rewards, -np.inf)
+        values, errors = (self._tables[0][column::WIDTH] for column in (VALUE, ERROR))
+
+        def expected(later: Floats) -> Floats:
+            return gamma * np.bincount(owner, rows.chances * later[targets], len(rewards))
+
+        with np.errstate(all="ignore"):
+            for _ in range(self.step):
+                q = (rewards + expected(values)).reshape(n, -1)
+                sizes = rounding * (rows.magnitudes + expected(np.abs(values)))
+                doubts = ((sizes + expected(errors)) * (1 + rounding)).reshape(n, -1)
+                values[:n] = q.max(axis=1)
+                # An action that is worse by more than its own doubt adds none.
+                errors[:n] = (doubts - (values[:n, None] - q) * (1 - 2 * EPSILON)).max(axis=1)
+        self.step = 0
 
     def _finishes_within(self, most_steps: int) -> bool:
         """Goes on to step 0, unless that takes more work than so many steps."""
@@ -135,15 +166,19 @@ def following(model: Model, policy: Policy, gamma: float, horizon: int) -> Induc
         actions = read_only(np.zeros((1, model.n_states), np.int64))
     elif actions is None:
         actions, weights = _NO_ACTIONS, np.ascontiguousarray(policy.rules)
-    return Induction(
-        model, rows, gamma, horizon, follow_steps, np.ascontiguousarray(actions), weights
-    )
+
+    def taken() -> Mask:
+        return policy.chosen if rows.n_actions > 1 else np.ones(model.n_states, bool)
+
+    rest, steady = (np.ascontiguousarray(actions), weights), None if policy.timed else taken
+    return Induction(model, rows, gamma, horizon, follow_steps, *rest, candidates=steady)
 
 
 def maximising(model: Model, gamma: float, horizon: int) -> Induction:
     """The optimal values, without keeping the policy."""
     nothing = _choices(model, np.empty((0, 0), np.int8), np.empty(0, bool), 0.0)
-    return Induction(model, _rows_of(model), gamma, horizon, plan_steps, nothing)
+    rows, offered = _rows_of(model), lambda: model.available
+    return Induction(model, rows, gamma, horizon, plan_steps, nothing, candidates=offered)
 
 
 class TimedPlan(NamedTuple):

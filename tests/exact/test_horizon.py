@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import pe_gym as pe
+from pe_gym.compiling import Kernel
 from pe_gym.exact import induction
+from pe_gym.exact.induction import following, maximising
 from pe_gym.model import Clock
 
 LAKE = "FrozenLake-v1"
@@ -245,3 +247,22 @@ def test_any_time_limit_can_be_summarised(limit):
     endless = pe.from_env("pe_gym/RiverSwim-v0").replace(time_limit=limit)
     with pytest.raises(ValueError, match="give a horizon"):
         pe.forecast(endless, "uniform", gamma=1)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+@pytest.mark.parametrize("env", ["FrozenLake8x8-v1", "pe_gym/Gambler-v0", "pe_gym/RiverSwim-v0"])
+def test_values_under_a_limit_are_the_same_before_numba_is_loaded(env, gamma, monkeypatch):
+    model = pe.from_env(env).replace(time_limit=60)
+    best = pe.solve(model, gamma=0.9)
+    policies = [pe.as_policy(policy, model) for policy in ("uniform", best)]
+
+    def finished(loaded):
+        monkeypatch.setattr(Kernel, "numba_is_loaded", lambda: loaded)
+        runs = [following(model, policy, gamma, 60) for policy in policies]
+        runs.append(maximising(model, gamma, 60))
+        assert all(run.finishes_soon() for run in runs)
+        return runs
+
+    for arrays, kernel in zip(finished(False), finished(True), strict=True):
+        assert (abs(arrays.values - kernel.values) <= arrays.bounds + kernel.bounds).all()
+        assert arrays.bounds.max() <= 1e-11 * abs(kernel.values).max()
