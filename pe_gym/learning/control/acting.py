@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pe_gym.arrays import Floats, Ints
 from pe_gym.compiling import helper
-from pe_gym.sampling.play.drawing import Dynamics, next_uniform, reward_of, roll
+from pe_gym.sampling.play.drawing import Simulator, next_uniform, reward_of, roll
 
 # The entries of ``Env.counters``.
 N_COUNTERS = 8
@@ -23,7 +23,7 @@ _CACHE_LINE = 16  # entries of 8 bytes
 class Env(NamedTuple):
     """One run's env. A kernel plays until ``LAST_EPISODE``, or pauses when ``STEPS_LEFT`` is 0."""
 
-    dynamics: Dynamics
+    dynamics: Simulator
     shows: Ints
     """The observation of each state."""
     allowed: Ints

@@ -14,7 +14,7 @@ from pe_gym.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Method:
+class Learner:
     title: str
     kernel: Kernel[..., None]
     defaults: Mapping[str, Any]
@@ -104,45 +104,45 @@ def _baseline(env: Env, agent: Agent, options: Mapping[str, Any]) -> tuple[Any, 
 _TD = {"alpha": 0.1, "epsilon": 0.1}
 _EXPECTED = {"alpha": 1.0, "epsilon": 0.1}
 METHODS = {
-    "q_learning": Method("Q-learning", one_step.q_learning, _TD),
-    "sarsa": Method("SARSA", one_step.sarsa, _TD),
-    "expected_sarsa": Method("Expected SARSA", one_step.expected_sarsa, _TD),
-    "double_q_learning": Method("Double Q-learning", one_step.double_q_learning, _TD, _twins),
-    "n_step_sarsa": Method("n-step SARSA", multi_step.n_step_sarsa, _TD | {"n": 4}, _n_steps),
-    "sarsa_lambda": Method("SARSA(λ)", multi_step.sarsa_lambda, _TD | {"lam": 0.8}, _traces),
-    "monte_carlo": Method(
+    "q_learning": Learner("Q-learning", one_step.q_learning, _TD),
+    "sarsa": Learner("SARSA", one_step.sarsa, _TD),
+    "expected_sarsa": Learner("Expected SARSA", one_step.expected_sarsa, _TD),
+    "double_q_learning": Learner("Double Q-learning", one_step.double_q_learning, _TD, _twins),
+    "n_step_sarsa": Learner("n-step SARSA", multi_step.n_step_sarsa, _TD | {"n": 4}, _n_steps),
+    "sarsa_lambda": Learner("SARSA(λ)", multi_step.sarsa_lambda, _TD | {"lam": 0.8}, _traces),
+    "monte_carlo": Learner(
         "Monte Carlo control",
         multi_step.monte_carlo,
         {"alpha": "1/n", "epsilon": 0.1},
         _soft_episodes,
     ),
-    "exploring_starts": Method(
+    "exploring_starts": Learner(
         "Monte Carlo with exploring starts",
         multi_step.monte_carlo,
         {"alpha": "1/n", "epsilon": 0.0},
         _exploring_episodes,
         exploring_starts=True,
     ),
-    "dyna_q": Method("Dyna-Q", dyna.dyna_q, _TD | {"planning_steps": 5}, _bonus),
-    "dyna_q_plus": Method(
+    "dyna_q": Learner("Dyna-Q", dyna.dyna_q, _TD | {"planning_steps": 5}, _bonus),
+    "dyna_q_plus": Learner(
         "Dyna-Q+", dyna.dyna_q, _TD | {"planning_steps": 5, "kappa": 1e-3}, _bonus
     ),
-    "prioritized_sweeping": Method(
+    "prioritized_sweeping": Learner(
         "prioritized sweeping",
         sweeping.prioritized_sweeping,
         _EXPECTED | {"planning_steps": 5, "theta": 1e-8},
         _queue,
     ),
-    "trajectory_sampling": Method(
+    "trajectory_sampling": Learner(
         "trajectory sampling", sweeping.trajectory_sampling, _EXPECTED, reads_the_model=True
     ),
-    "uniform_sweeping": Method(
+    "uniform_sweeping": Learner(
         "uniform sweeping", sweeping.uniform_sweeping, _EXPECTED, _every_pair, reads_the_model=True
     ),
-    "reinforce": Method(
+    "reinforce": Learner(
         "REINFORCE", policy_gradient.reinforce, {"alpha": None, "critic_alpha": 0.1}, _baseline
     ),
-    "actor_critic": Method(
+    "actor_critic": Learner(
         "actor-critic", policy_gradient.actor_critic, {"alpha": 0.1, "critic_alpha": 0.1}, _critic
     ),
 }

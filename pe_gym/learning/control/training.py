@@ -38,7 +38,7 @@ from pe_gym.policy import Policy
 from pe_gym.policy.agents.batches import as_chances
 from pe_gym.policy.greedy_rows import greedy_rows
 from pe_gym.progress import Progress
-from pe_gym.sampling.play.drawing import Dynamics, dynamics_of
+from pe_gym.sampling.play.drawing import Simulator, dynamics_of
 from pe_gym.sampling.play.simulation import too_long
 
 _STEPS_A_CALL = 2_000_000  # between calls, Ctrl-C is heard
@@ -104,11 +104,11 @@ class Task:
         return allowed
 
     @cached_property
-    def dynamics(self) -> Dynamics:
+    def dynamics(self) -> Simulator:
         return dynamics_of(self.model)[0]
 
     @cached_property
-    def exploring_dynamics(self) -> Dynamics:
+    def exploring_dynamics(self) -> Simulator:
         anywhere = self.model.interface.reached | (self.model.required_start("learning") > 0)
         return dynamics_of(self.model.replace(start=anywhere / anywhere.sum()))[0]
 
@@ -238,7 +238,7 @@ class Training:
         if self._critics is not None:
             self._critics[run] = extras[0].v
 
-    def _dynamics(self, task: Task) -> Dynamics:
+    def _dynamics(self, task: Task) -> Simulator:
         return task.exploring_dynamics if self._method.exploring_starts else task.dynamics
 
     def _env(self, run: int) -> Env:

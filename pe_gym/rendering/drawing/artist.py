@@ -18,7 +18,7 @@ from PIL import Image
 
 from pe_gym.arrays import Floats
 from pe_gym.rendering.drawing.inks import Colour
-from pe_gym.rendering.drawing.shapes import Bitmap, Drawing, Outline
+from pe_gym.rendering.drawing.shapes import Bitmap, Drawing, PaintedPath
 
 DPI = 100
 _Leaf = tuple[Any, complex, complex]
@@ -58,7 +58,9 @@ class _DrawingArtist(Artist):
         if not self.get_visible():
             return
         matrix = self.get_transform().get_matrix()
-        for is_shape, run in groupby(_flattened(self._drawing), lambda at: type(at[0]) is Outline):
+        for is_shape, run in groupby(
+            _flattened(self._drawing), lambda at: type(at[0]) is PaintedPath
+        ):
             if is_shape:
                 shapes = _Shapes(list(run), matrix, renderer.points_to_pixels(1.0))
                 shapes.set(figure=self.figure, clip_box=self.get_clip_box())

@@ -12,7 +12,7 @@ from pe_gym.rendering.drawing.inks import INK, PAPER, Colour, Pixels
 from pe_gym.rendering.drawing.lettering import CAP_HEIGHT, fitted, outline
 
 
-class Outline(NamedTuple):
+class PaintedPath(NamedTuple):
     path: Path
     fill: Colour | None
     stroke: Colour | None = None
@@ -27,7 +27,7 @@ class Bitmap(NamedTuple):
 class Placed(NamedTuple):
     """An item whose origin is put at ``corner``, after it is zoomed and turned."""
 
-    item: "Outline | Bitmap | Drawing"
+    item: "PaintedPath | Bitmap | Drawing"
     corner: Point = (0, 0)
     zoom: float = 1.0
     degrees: float = 0.0
@@ -60,7 +60,7 @@ class Drawing:
         radius: float = 0.0,
     ) -> None:
         path = _rounded(box.width, box.height, radius)
-        self.items.append(Placed(Outline(path, fill, stroke, thickness), box[:2]))
+        self.items.append(Placed(PaintedPath(path, fill, stroke, thickness), box[:2]))
 
     def circle(
         self,
@@ -70,22 +70,22 @@ class Drawing:
         stroke: Colour | None = None,
         thickness: float = 1.0,
     ) -> None:
-        self.items.append(Placed(Outline(Path.circle(centre, radius), fill, stroke, thickness)))
+        self.items.append(Placed(PaintedPath(Path.circle(centre, radius), fill, stroke, thickness)))
 
     def polygon(
         self, points: Any, fill: Colour | None, stroke: Colour | None = None, thickness: float = 1.0
     ) -> None:
         path = Path([*points, points[0]], closed=True)
-        self.items.append(Placed(Outline(path, fill, stroke, thickness)))
+        self.items.append(Placed(PaintedPath(path, fill, stroke, thickness)))
 
     def line(self, points: Any, colour: Colour = INK, thickness: float = 1.0) -> None:
-        self.items.append(Placed(Outline(Path(points), None, colour, thickness)))
+        self.items.append(Placed(PaintedPath(Path(points), None, colour, thickness)))
 
     def segments(self, ends: Any, colour: Colour = INK, thickness: float = 1.0) -> None:
         """A straight line between each pair of points."""
         if len(ends):
             path = Path(np.reshape(ends, (-1, 2)), [Path.MOVETO, Path.LINETO] * len(ends))
-            self.items.append(Placed(Outline(path, None, colour, thickness)))
+            self.items.append(Placed(PaintedPath(path, None, colour, thickness)))
 
     def arrow(
         self, points: Any, colour: Colour = INK, thickness: float = 2.0, *, halo: bool = False
@@ -126,7 +126,7 @@ class Drawing:
         back, down = align * length * size, CAP_HEIGHT * size / 2
         # A baseline on a whole pixel keeps small text sharp.
         corner = (at[0] + down, at[1] + back) if upright else (at[0] - back, round(at[1] + down))
-        self.items.append(Placed(Outline(path, colour), corner, size, -90 * upright))
+        self.items.append(Placed(PaintedPath(path, colour), corner, size, -90 * upright))
 
 
 def curve(*controls: Any) -> Any:

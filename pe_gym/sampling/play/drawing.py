@@ -29,7 +29,7 @@ def dice_for(offsets: Ints, chances: Floats) -> Dice:
     return Dice(offsets.astype(np.uint32), keep, alias)
 
 
-class Dynamics(NamedTuple):
+class Simulator(NamedTuple):
     """A model, ready to draw from. A move is an entry of ``dice``, and of the arrays after it."""
 
     starts: Ints
@@ -46,7 +46,7 @@ class Dynamics(NamedTuple):
     clock_rewards: Floats
 
 
-def dynamics_of(model: Model, probabilities: Floats | None = None) -> tuple[Dynamics, Ints]:
+def dynamics_of(model: Model, probabilities: Floats | None = None) -> tuple[Simulator, Ints]:
     """Also gives the outcome that each move stands for.
 
     There is a row for each state and action. A policy's ``probabilities`` leave one for each state.
@@ -66,7 +66,7 @@ def dynamics_of(model: Model, probabilities: Floats | None = None) -> tuple[Dyna
         columns[model.clock.entries] = np.arange(len(model.clock.entries))
         columns, clock_rewards = columns[entries], model.clock.rewards.copy()
     starts = np.flatnonzero(start).astype(np.uint32)
-    dynamics = Dynamics(
+    dynamics = Simulator(
         starts=starts,
         start_dice=dice_for(np.array([0, len(starts)]), start[starts]),
         rows_a_state=rows_a_state,
@@ -123,7 +123,7 @@ def roll(dice: Dice, row: int, uniform: float) -> int:
 
 
 @helper
-def reward_of(dynamics: Dynamics, move: int, step: int, stream: int) -> tuple[int, float]:
+def reward_of(dynamics: Simulator, move: int, step: int, stream: int) -> tuple[int, float]:
     """A model knows only the variance of a reward's noise, so that is drawn as normal."""
     reward = dynamics.rewards[move]
     if len(dynamics.clock_columns) and dynamics.clock_columns[move] >= 0:

@@ -19,7 +19,7 @@ from pe_gym.policy import Policy
 from pe_gym.progress import Progress
 from pe_gym.sampling.play.drawing import (
     Dice,
-    Dynamics,
+    Simulator,
     dice_for,
     discounted,
     dynamics_of,
@@ -178,7 +178,7 @@ def _timed_action(timetable: _Timetable, step: int, state: int, stream: int) -> 
 def _draw_episodes(
     first: int,
     last: int,
-    dynamics: Dynamics,
+    dynamics: Simulator,
     timetable: _Timetable,
     rules: _Rules,
     streams: NDArray[np.uint64],

@@ -25,7 +25,7 @@ class Ceilings(NamedTuple):
     rise: float = 0.0
 
 
-class Comparison(NamedTuple):
+class Advantages(NamedTuple):
     """How each state's actions compare with its value. Every bound includes rounding."""
 
     tied: Mask
@@ -46,10 +46,10 @@ def compare_actions(
     policy: Ints,
     tie: float,
     ceilings: Ceilings | None = None,
-) -> Comparison:
+) -> Advantages:
     """``policy`` is greedy for ``values``, or nearly so."""
     n = mdp.n_states
-    found = Comparison(np.zeros(len(mdp.rewards), bool), np.empty(n, np.int32), *np.empty((3, n)))
+    found = Advantages(np.zeros(len(mdp.rewards), bool), np.empty(n, np.int32), *np.empty((3, n)))
     arguments = (
         mdp.dynamics,
         mdp.magnitudes,
@@ -119,7 +119,7 @@ def _compare(
     policy: Ints,
     tie: float,
     ceilings: Ceilings,
-    found: Comparison,
+    found: Advantages,
 ) -> None:
     actions, (by_row, rise) = dynamics.actions, ceilings
     tied, first_tied, excess, shortfall, sizes = found

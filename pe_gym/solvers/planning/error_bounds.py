@@ -12,20 +12,20 @@ from pe_gym.solvers.backup import action_values
 from pe_gym.solvers.certificate import ROUND_UP
 from pe_gym.solvers.graph.reach import reachable_maximum
 from pe_gym.solvers.mdp import Mdp
-from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, Comparison, advantage_ceilings
+from pe_gym.solvers.planning.advantages import SMALLEST_SIZE, Advantages, advantage_ceilings
 from pe_gym.solvers.tolerance import Tolerance
 
 _SHARED_BOUND = 1e-5  # one bound serves all states while it is below this fraction of each
 
 
-def is_accurate(found: Comparison, gamma: float, tolerance: Tolerance) -> bool:
+def is_accurate(found: Advantages, gamma: float, tolerance: Tolerance) -> bool:
     """Whether every ρ is so small, for its own state, that all errors are within the tolerance."""
     residuals = np.maximum(found.excess, found.shortfall)
     allowed = tolerance.tol * (1 - gamma) / 2 / ROUND_UP**2
     return bool((residuals <= allowed * found.sizes).all() and found.sizes.max() < np.inf)
 
 
-def error_bounds(mdp: Mdp, gamma: float, values: Floats, found: Comparison) -> Floats:
+def error_bounds(mdp: Mdp, gamma: float, values: Floats, found: Advantages) -> Floats:
     """Each covers the distance of the value from v*, and the loss of any policy of tied rows."""
     shared = (found.excess.max() + found.shortfall.max()) / (1 - gamma) * ROUND_UP
     if shared <= _SHARED_BOUND * found.sizes.min(where=found.sizes > SMALLEST_SIZE, initial=np.inf):
@@ -56,7 +56,7 @@ def _relative_bounds(mdp: Mdp, gamma: float, values: Floats, residuals: Floats) 
 
 
 def _reached_bounds(
-    mdp: Mdp, gamma: float, values: Floats, found: Comparison, residuals: Floats
+    mdp: Mdp, gamma: float, values: Floats, found: Advantages, residuals: Floats
 ) -> Floats:
     """From the largest ρ that tied rows can reach, and any other rows that could then be best."""
     rows, advantages = found.tied, mdp.paying(advantage_ceilings(mdp, gamma, values))

@@ -18,7 +18,7 @@ from pe_gym.solvers.long_run.control import best_long_run
 from pe_gym.solvers.long_run.loops import Loop, settle_loops
 from pe_gym.solvers.mdp import Mdp
 from pe_gym.solvers.planning.accelerated import AcceleratedPlanning
-from pe_gym.solvers.planning.advantages import TIE, Ceilings, Comparison, compare_actions
+from pe_gym.solvers.planning.advantages import TIE, Advantages, Ceilings, compare_actions
 from pe_gym.solvers.planning.error_bounds import error_bounds, is_accurate
 from pe_gym.solvers.planning.greedy import improve
 from pe_gym.solvers.planning.optimality import UpperBound, upper_bound
@@ -121,7 +121,7 @@ class Planner:
         exact_ties = compare_actions(mdp, gamma, best.values, best.policy, 0.0).tied
         return best._replace(tied=exact_ties)
 
-    def _ties(self, step: Step) -> tuple[Comparison, Mask]:
+    def _ties(self, step: Step) -> tuple[Advantages, Mask]:
         """The rows that count as best, and a comparison whose bounds cover them all."""
         mdp, gamma, (values, policy, _) = self.mdp, self.gamma, step
         found = compare_actions(mdp, gamma, values, policy, self._tie, self._ceilings)
