@@ -110,7 +110,8 @@ class Induction:
         values, errors = (self._tables[0][column::WIDTH] for column in (VALUE, ERROR))
 
         def expected(later: Floats) -> Floats:
-            return gamma * np.bincount(owner, rows.chances * later[targets], len(rewards))
+            totals = np.bincount(owner, rows.chances * later[targets], len(rewards))
+            return np.asarray(gamma * totals, np.float64)
 
         with np.errstate(all="ignore"):
             for _ in range(self.step):
