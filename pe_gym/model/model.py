@@ -267,6 +267,8 @@ class Model:
         """Arrays come out of a pickle or a deep copy writeable, so they are sealed again."""
         self._adopt(sealed(state["outcomes"]))
         self.observations, self.actions = range(self.n_states), range(self.n_actions)
+        if first := state.get("first_action"):  # as release 0.1 pickled it
+            self.actions = range(first, first + self.n_actions)
         vars(self).update(vars(self.replace(**{k: state[k] for k in _DETAILS if k in state})))
 
     def __repr__(self) -> str:

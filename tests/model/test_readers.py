@@ -214,3 +214,9 @@ def test_a_series_of_rewards_for_each_action_counts_by_label():
     paid = {"b": pd.Series({"z": 6, "y": 5, "x": 4}), "a": pd.Series({"y": 2, "x": 1, "z": 3})}
     model = pe.Model.from_arrays({"a": stay, "b": stay}, paid)
     assert model.expected_rewards.tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_a_model_pickled_by_the_first_release_keeps_its_action_numbers():
+    model = object.__new__(pe.Model)
+    model.__setstate__({"outcomes": pe.Model(CAR).outcomes, "first_action": 1})
+    assert pe.solve(model, gamma=0.5).policy[:2].tolist() == [2, 1]

@@ -63,12 +63,12 @@ class Screen:
 
     def _new_board(self, room: tuple[int, int]) -> Picture:
         lesson, trace, q = self.lesson, self.lesson.trace, self.lesson.showing_q
-        # The scale spans where the method begins and ends, so that it stands still as it runs.
+        # The scale spans where the method begins and ends, so it moves only if values go beyond.
         shown = exact = replace(exact_readings(trace.target, with_q=q, with_bias=False), caption="")
         span = [exact]
         if not lesson.showing_exact:
             shown = trace.readings(lesson.stage, with_q=q)
-            span.append(trace.readings(lesson.first, with_q=q))
+            span += [trace.readings(lesson.first, with_q=q), shown]
         panels = None if lesson.panel is None else [lesson.panel]
         style = Style(room=room, q=q, panels=panels, span=span, numbered=True, key=False)
         try:

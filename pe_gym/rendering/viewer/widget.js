@@ -8,6 +8,7 @@ function add(parent, tag, className = "") {
 
 function addControls(root, model) {
   const { rows, menus } = model.get("status");
+  const settings = add(root, "div", "pe-controls");
   const bars = rows.map(() => add(root, "div", "pe-controls"));
   const controls = {};
   rows.forEach((row, at) => {
@@ -18,7 +19,7 @@ function addControls(root, model) {
     }
   });
   for (const { name, label, choices } of menus) {
-    const holder = add(bars[1], "label");
+    const holder = add(settings, "label");
     holder.textContent = label;
     const menu = (controls[name] = add(holder, "select"));
     menu.name = name;
